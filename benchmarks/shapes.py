@@ -15,7 +15,7 @@ from benchmarks import grid
 from benchmarks.grid import Shape
 from benchmarks.measure import WORK
 from mad_store import Store
-from mad_store.generators import recording
+from mad_store.generators.recording import events as recording
 from mad_store.log import owners
 from mad_store.schemas.events import ClaimJudged, Event, RunAmended, Seat
 

@@ -1,17 +1,31 @@
 """The store as users meet it."""
 
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
 from mad_store.api.designing import Designing
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.generating import Generating
-from mad_store.api.importing import Importing
 from mad_store.api.judging import Judging
 from mad_store.api.reading import Reading
-from mad_store.api.recording import Recording
 from mad_store.api.reparsing import Reparsing
 from mad_store.api.reporting import Reporting
 from mad_store.api.statistics import Statistics
-from mad_store.api.upkeep import Upkeep
 from mad_store.api.voting import Voting
+from mad_store.ops import generating, importing, recording, upkeep
+
+if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+    from pathlib import Path
+
+    from ibis import Table
+
+    from mad_store.db.handle import Selectors
+    from mad_store.generators.recording.recorder import Recorder
+    from mad_store.generators.running.scheduler import Progress
+    from mad_store.ops.importing import FilePath
 
 
 class Store(
@@ -23,12 +37,183 @@ class Store(
     Dynamics,
     Voting,
     Reparsing,
-    Importing,
-    Generating,
-    Recording,
-    Upkeep,
 ):
     """A directory of recorded debates. Each `mad` command is the method of the same name.
 
     `path` defaults to `$MAD_STORE`, else `./runs.mad`. The first write creates it.
     """
+
+    def run(
+        self,
+        study: str | os.PathLike[str] | None = None,
+        *,
+        models: str | Sequence[str] | None = None,
+        task: str | os.PathLike[str] | None = None,
+        protocol: str | None = None,
+        agents: int | None = None,
+        rounds: int | None = None,
+        limit: int | None = None,
+        seed: int | None = None,
+        problem_seed: int | None = None,
+        difficulty: str | None = None,
+        name: str | None = None,
+        tags: Mapping[str, object] | None = None,
+        engine: str | None = None,
+        base_url: str | Sequence[str] | None = None,
+        api_key_env: str | None = None,
+        engine_options: Mapping[str, Any] | None = None,
+        template_options: Mapping[str, Any] | None = None,
+        revision: str | Sequence[str] | None = None,
+        quantization: str | None = None,
+        max_tokens: int | None = None,
+        context: int | None = None,
+        temperature: float | str | None = None,
+        top_p: float | None = None,
+        personas: str | Sequence[str] | None = None,
+        control: str | None = None,
+        extend: str | None = None,
+        dry_run: bool = False,
+        shard: tuple[int, int] = (0, 1),
+        ray: str | None = None,
+        progress: Progress | None = None,
+    ) -> Table:
+        """Generate the turns that a study file, or one run and its control, still lacks.
+
+        A row per run counts its turns: `generated`, `shared` from a nested run, already `stored`, and
+        `failed`, which are missing until the same call is made again. With `dry_run` nothing is loaded or
+        written, and the rows give the turns to `generate` and the window needed. `shard` is (index from 0,
+        count). `progress` is called with the turns done, the turns to do and the tokens so far.
+        """
+        return generating.run(
+            self._handle,
+            study,
+            models=models,
+            task=task,
+            protocol=protocol,
+            agents=agents,
+            rounds=rounds,
+            limit=limit,
+            seed=seed,
+            problem_seed=problem_seed,
+            difficulty=difficulty,
+            name=name,
+            tags=tags,
+            engine=engine,
+            base_url=base_url,
+            api_key_env=api_key_env,
+            engine_options=engine_options,
+            template_options=template_options,
+            revision=revision,
+            quantization=quantization,
+            max_tokens=max_tokens,
+            context=context,
+            temperature=temperature,
+            top_p=top_p,
+            personas=personas,
+            control=control,
+            extend=extend,
+            dry_run=dry_run,
+            shard=shard,
+            ray=ray,
+            progress=progress,
+        )
+
+    def record(
+        self,
+        run: str,
+        *,
+        models: Sequence[str],
+        protocol: str = "debate",
+        rounds: int = 1,
+        task: str | None = None,
+        personas: Sequence[str | None] | None = None,
+        temperatures: Sequence[float | None] | None = None,
+        max_tokens: int | None = None,
+        context: int | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> AbstractContextManager[Recorder]:
+        """Open a run, or resume it, for turns that you generate yourself. `models` has one name per seat.
+
+        A turn is on disk within a second of `turn()`, and for certain when `flush()` returns.
+        """
+        return recording.record(
+            self._handle,
+            run,
+            models=models,
+            protocol=protocol,
+            rounds=rounds,
+            task=task,
+            personas=personas,
+            temperatures=temperatures,
+            max_tokens=max_tokens,
+            context=context,
+            tags=tags,
+        )
+
+    def import_(
+        self,
+        files: FilePath | Sequence[FilePath],
+        *,
+        name: str | None = None,
+        protocol: str | None = None,
+        task: str | None = None,
+        models: str | Sequence[str] = (),
+        personas: str | Sequence[str] = (),
+        tags: Mapping[str, object] | None = None,
+        reference: FilePath | None = None,
+        from_: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """Add the runs in some files or folders, all or none. Returns a row per run.
+
+        Each file's format is told from its content unless `from_` names it. `models` and `personas` fill
+        the seats in speaking order, and repeat if there are fewer. A run that is already stored adds nothing.
+        `reference` is a biography task file, whose texts `judge` needs.
+        """
+        return importing.import_(
+            self._handle,
+            files,
+            name=name,
+            protocol=protocol,
+            task=task,
+            models=models,
+            personas=personas,
+            tags=tags,
+            reference=reference,
+            from_=from_,
+        )
+
+    def export(self, runs: Selectors = None, *, output: FilePath, to: str = "turns") -> Path:
+        """Write runs as a turns table (`.parquet`, `.jsonl` or `.csv`), or one run as Du et al.'s JSON.
+
+        The table imports again unchanged. The file appears whole or not at all. Returns its path.
+        """
+        return importing.export(self._handle, runs, output=output, to=to)
+
+    def tag(
+        self, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()
+    ) -> Table:
+        """Set or remove tags, and return each run's tags."""
+        return upkeep.tag(self._handle, runs, tags, remove=remove)
+
+    def retract(self, runs: Selectors = None, *, reason: str = "", undo: bool = False) -> Table:
+        """Withdraw runs from every view and analysis, or bring them back. Nothing is deleted.
+
+        Returns the runs that now stand retracted. Without `runs` it changes nothing.
+        """
+        return upkeep.retract(self._handle, runs, reason=reason, undo=undo)
+
+    def verify(self) -> Table:
+        """Check every checksum, key and prompt hash. Returns a row per fault, so none for a sound store."""
+        return upkeep.verify(self._handle)
+
+    def compact(self) -> Table:
+        """Seal crashed writers' journals and merge small files. Counts the live files before and after."""
+        return upkeep.compact(self._handle)
+
+    def merge(self, *others: str | os.PathLike[str]) -> Table:
+        """Add what other stores hold and this one lacks, all or nothing. Returns what each run gained."""
+        return upkeep.merge(self._handle, *others)
+
+    def example(self) -> Table:
+        """Add the runs of the study that ships with the package, to try the analyses on."""
+        return upkeep.example(self._handle)

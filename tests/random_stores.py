@@ -8,7 +8,7 @@ import random
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from mad_store.generators import recording
+from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import RunAmended, Seat
 
 SKILL = {"weak": 0.15, "fair": 0.5, "strong": 0.8, None: 0.4}

@@ -7,7 +7,7 @@ import random
 import numpy as np
 
 from mad_store.analysis.cells import ByProblem, Cell, Pair
-from mad_store.generators import recording
+from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import RunAmended, Seat
 
 

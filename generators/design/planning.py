@@ -14,7 +14,7 @@ from mad_store.generators.design.designs import Design, Member, repeated
 from mad_store.generators.engines.base import ModelInfo, ModelSpec
 from mad_store.generators.protocols import PROTOCOLS
 from mad_store.generators.protocols.prompts import templates_for
-from mad_store.generators.recording import pose_problems, start_run, tag_run
+from mad_store.generators.recording.events import pose_problems, start_run, tag_run
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event
 from mad_store.schemas.prompts import Message

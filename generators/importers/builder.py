@@ -10,7 +10,14 @@ from mad_store.generators import answers
 from mad_store.generators.importers.base import SOURCE, Claim, Notes, Source, Transcript, Turn
 from mad_store.generators.inputs.files import WrongKindError
 from mad_store.generators.questions import subject
-from mad_store.generators.recording import Problem, pose_problem, seen_by, start_run, tag_run, take_turn
+from mad_store.generators.recording.events import (
+    Problem,
+    pose_problem,
+    seen_by,
+    start_run,
+    tag_run,
+    take_turn,
+)
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, Seat, TurnParsed, TurnTaken
 

@@ -22,7 +22,7 @@ from mad_store.generators.importers.base import (
 from mad_store.generators.importers.builder import build_all, usual_protocol
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.events import Event, TurnRef
 
 _SCORE = re.compile(

@@ -13,7 +13,7 @@ from mad_store.generators.importers.builder import build_all, usual_protocol
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import read_json
 from mad_store.generators.questions import plain_sum, unwrap
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.events import Event, TurnRef
 from mad_store.schemas.prompts import Message
 

@@ -24,7 +24,7 @@ from mad_store.generators.importers.inspect_file import Said, Sample, read_log
 from mad_store.generators.importers.spool import natural
 from mad_store.generators.inputs import cells
 from mad_store.generators.questions import unwrap
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, Seat
 from mad_store.schemas.limits import MAX_AGENTS

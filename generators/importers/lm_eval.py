@@ -28,7 +28,7 @@ from mad_store.generators.importers.builder import build_all
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import WrongKindError, head, json_records, read_json
 from mad_store.generators.questions import unlabelled, unwrap
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import options
 from mad_store.generators.tasks.mmlu_pro import without_filler
 from mad_store.schemas.errors import MadError

@@ -14,7 +14,7 @@ from msgspec.structs import asdict, replace
 
 from mad_store.generators.importers.rows import Row
 from mad_store.generators.protocols import PROTOCOLS
-from mad_store.generators.recording import seen_by
+from mad_store.generators.recording.events import seen_by
 from mad_store.schemas.events import ProblemPosed, RunStarted, TurnParsed, TurnTaken
 
 Fields = dict[str, Any]

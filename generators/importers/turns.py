@@ -18,7 +18,7 @@ from mad_store.generators.inputs import cells, tabular
 from mad_store.generators.inputs.files import WrongKindError, decode_json
 from mad_store.generators.protocols import protocol_named
 from mad_store.generators.questions import unlabelled
-from mad_store.generators.recording import Problem, tag_run
+from mad_store.generators.recording.events import Problem, tag_run
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended
 

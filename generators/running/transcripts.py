@@ -10,7 +10,7 @@ from mad_store.generators.design.planning import Plan
 from mad_store.generators.engines.base import Reply
 from mad_store.generators.protocols import PROTOCOLS
 from mad_store.generators.protocols.prompts import render
-from mad_store.generators.recording import seen_by, take_turn
+from mad_store.generators.recording.events import seen_by, take_turn
 from mad_store.generators.running.scheduler import Job
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from mad_store.generators.recording import Problem, problem_key
+from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.generators.tasks.arithmetic import arithmetic
 from mad_store.generators.tasks.base import Task, lot
 from mad_store.generators.tasks.files import read_problems

@@ -1,7 +1,7 @@
 """AQuA-RAT: algebra word problems with five options."""
 
 from mad_store.generators.questions import unlabelled
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, options, text
 
 ROLE = "You teach algebra. You turn a problem into equations, solve them, and find the matching option."

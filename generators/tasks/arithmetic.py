@@ -3,7 +3,7 @@
 import math
 from itertools import count
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Task, lot
 from mad_store.schemas.errors import MadError
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mad_store.generators.inputs import cells
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.errors import MadError
 
 Row = Mapping[str, Any]

@@ -3,7 +3,7 @@
 import re
 
 from mad_store.generators.questions import subject
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, text
 
 ROLE = (

@@ -1,6 +1,6 @@
 """CommonsenseQA. The test split has no golds, so the hub's file is the development split."""
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, meta, options, text
 
 ROLE = "You know how everyday life works. You choose the option that most people would find the most natural."

@@ -13,7 +13,7 @@ from mad_store.generators.answers import read_gold
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
 from mad_store.generators.inputs.tabular import Rows, has_decimal_commas, read_rows, table_kind
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks import mmlu, table
 from mad_store.generators.tasks.base import Layout, Row
 from mad_store.generators.tasks.registry import ALIASES, BENCHMARKS

@@ -1,6 +1,6 @@
 """GPQA Diamond. The file gives the right option first, so the problem seed shuffles the four."""
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, lot, meta, text
 
 ROLE = "You are a research scientist in biology, physics and chemistry. You argue from first principles."

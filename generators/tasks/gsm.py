@@ -1,6 +1,6 @@
 """GSM8K and GSM-Symbolic: word problems whose worked answer ends in `#### 18`."""
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks import table
 from mad_store.generators.tasks.base import Layout, Row, meta, text
 

@@ -1,6 +1,6 @@
 """MMLU-Pro: up to ten options."""
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, meta, options, text
 
 ROLE = "You are a specialist in the question's discipline. You reason first, then look at the options."

@@ -1,6 +1,6 @@
 """SuperGPQA: graduate questions from 285 disciplines."""
 
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, meta, options, text
 
 ROLE = (

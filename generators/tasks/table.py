@@ -5,7 +5,7 @@ from string import ascii_lowercase
 
 from mad_store.generators.inputs import cells
 from mad_store.generators.questions import unlabelled
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import Layout, Row, meta, options, text
 from mad_store.schemas.errors import MadError
 

@@ -89,7 +89,7 @@ class Ensembles(Polling):
         from msgspec.structs import replace
 
         from mad_store.analysis import ensembles
-        from mad_store.generators.recording import start_run, tag_run
+        from mad_store.generators.recording.events import start_run, tag_run
         from mad_store.schemas.events import RunAmended
         from mad_store.schemas.limits import MAX_AGENTS
 

@@ -81,7 +81,7 @@ def mad(
       mad vote first --rule plurality --rule accuracy
       mad COMMAND --help
     """
-    from mad_store.cli.display.notes import show_notes
+    from mad_store.display.notes import show_notes
 
     show_notes()
 
@@ -93,7 +93,7 @@ def main(args: list[str] | None = None) -> None:
     try:
         app(args, prog_name="mad")
     except (MadError, OSError) as error:
-        from mad_store.cli.display.notes import show_error
+        from mad_store.display.notes import show_error
 
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has what it wants.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 from typer import Option
 
 from mad_store.cli import options
-from mad_store.cli.display.output import emit
 from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, forwarded, open_store
+from mad_store.display.output import emit
 
 logger = logging.getLogger(__name__)
 

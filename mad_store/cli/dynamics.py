@@ -6,8 +6,6 @@ from typing import Annotated
 import typer
 
 from mad_store.cli import voting
-from mad_store.cli.display.caveats import CAVEATS, show
-from mad_store.cli.display.output import emit
 from mad_store.cli.options import (
     FormatOption,
     ParserOption,
@@ -17,6 +15,8 @@ from mad_store.cli.options import (
     forwarded,
     open_store,
 )
+from mad_store.display.caveats import CAVEATS, show
+from mad_store.display.output import emit
 from mad_store.schemas.errors import some
 
 log = logging.getLogger(__name__)

@@ -142,8 +142,8 @@ def run(
         "temperature": _temperature(temperature),
         "shard": shard_of(shard),
     }
-    from mad_store.cli.display.output import emit
     from mad_store.cli.progress import progress_bar
+    from mad_store.display.output import emit
 
     with progress_bar("turns") as progress:
         table = open_store(store).run(**options, progress=progress)

@@ -57,7 +57,7 @@ def import_(
       mad import gsm_3_2.json --model gpt-3.5-turbo
       mad import logs/
     """
-    from mad_store.cli.display.output import emit
+    from mad_store.display.output import emit
 
     rows = open_store(store).import_(
         files,

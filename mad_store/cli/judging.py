@@ -6,7 +6,6 @@ from typing import Annotated
 
 from typer import Option
 
-from mad_store.cli.display.output import emit
 from mad_store.cli.generating import (
     ApiKeyEnvOption,
     BaseUrlOption,
@@ -20,6 +19,7 @@ from mad_store.cli.generating import (
     shard_of,
 )
 from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, open_store, pairs
+from mad_store.display.output import emit
 
 VendorOption = Annotated[
     list[str] | None,

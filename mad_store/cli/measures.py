@@ -91,7 +91,7 @@ def emit_sections(
     rows: list[Row], format: Format, keys: Sequence[str], sections: Mapping[str, Sequence[str]], *, rate: bool
 ) -> None:
     """A table for each section that has something to show. `json` and `csv` carry them all in one."""
-    from mad_store.cli.display.output import emit
+    from mad_store.display.output import emit
 
     if format in ("json", "csv"):
         return emit(rows, format)

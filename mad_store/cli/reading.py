@@ -10,8 +10,6 @@ from typing import Annotated, Any
 import typer
 
 from mad_store.cli import voting
-from mad_store.cli.display import terminal
-from mad_store.cli.display.output import emit
 from mad_store.cli.options import (
     FormatOption,
     ParserOption,
@@ -22,6 +20,8 @@ from mad_store.cli.options import (
     forwarded,
     open_store,
 )
+from mad_store.display import terminal
+from mad_store.display.output import emit
 from mad_store.schemas.errors import MadError
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOpt
       mad runs 'gsm8k-*' protocol=sample,agents=9
       mad runs status=partial
     """
-    from mad_store.cli.display import listing
+    from mad_store.display import listing
 
     table = open_store(store).runs(runs)
     if format == "table":
@@ -96,7 +96,7 @@ def show(
         run, problem, prompts=prompts, only=columns(only), limit=limit, solo=solo, parser=parser
     )
     if format == "table":
-        from mad_store.cli.display.replay import replay
+        from mad_store.display.replay import replay
 
         terminal.page(replay(fetch(turns), terminal.width(_SCREEN), full=full, brief=grid))
     else:
@@ -150,7 +150,7 @@ def diff(
 
     opened = open_store(store)
     if format == "table" and not by_problem:
-        from mad_store.cli.display import review
+        from mad_store.display import review
 
         found, width = opened._review(limit=limit, **asked), terminal.width(_SCREEN)
         terminal.page((review.summary if problem is None else review.one_problem)(found, width, full=full))
@@ -214,7 +214,7 @@ def sql(
     """
     from mad_store.api.core import fetch
     from mad_store.api.querying import VIEWS
-    from mad_store.cli.display import listing
+    from mad_store.display import listing
 
     if query is not None and file:
         raise MadError("There is a query and a --file. Give one of the two.")

@@ -38,7 +38,7 @@ def reparse(
       mad reparse 'gsm8k-*' --function strict.py:read --name strict
       mad reparse --parser mad-2
     """
-    from mad_store.cli.display.output import emit
+    from mad_store.display.output import emit
 
     result = open_store(store).reparse(
         runs, function=function, name=name, parser=parser, dry_run=dry_run, by_turn=by_turn

@@ -177,7 +177,7 @@ def summary(
       mad summary --data accuracy.csv --bootstrap
     """
     entries, format = call("summary", locals()), shared["format"]
-    from mad_store.cli.display.output import emit
+    from mad_store.display.output import emit
 
     if format in ("json", "csv"):
         return emit(entries, format)

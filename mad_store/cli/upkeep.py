@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from mad_store.cli.display.output import emit
 from mad_store.cli.options import FormatOption, StoreOption, TagOption, complete_run, open_store, pairs
+from mad_store.display.output import emit
 
 Runs = Annotated[
     list[str] | None,

@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 import typer
 
-from mad_store.cli.display.caveats import CAVEATS, show
-from mad_store.cli.display.output import emit
 from mad_store.cli.options import (
     FormatOption,
     ParserOption,
@@ -17,6 +15,8 @@ from mad_store.cli.options import (
     open_store,
     pairs,
 )
+from mad_store.display.caveats import CAVEATS, show
+from mad_store.display.output import emit
 from mad_store.schemas.errors import MadError
 
 _RULE_HELP = "A rule that `mad vote --help` lists, or FILE.py:FUNCTION. Default: the run's own."

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mad_store.generators.recording import problem_key
+from mad_store.generators.recording.events import problem_key
 from mad_store.generators.tasks import NAMES, load_task
 from mad_store.generators.tasks.biography import split_claims
 from mad_store.schemas.errors import MadError

@@ -8,7 +8,7 @@ import pytest
 from mad_store import Store
 from mad_store.generators import teams
 from mad_store.generators.lineages import lineage, vendor
-from mad_store.generators.recording import Problem, pose_problems, start_run, take_turn
+from mad_store.generators.recording.events import Problem, pose_problems, start_run, take_turn
 from mad_store.schemas.events import Seat
 from tests.debates import record
 from tests.scripted import script

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from mad_store.generators import personas, tasks
 from mad_store.generators.personas import selection
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from tests.scripted import script
 
 ROOT = Path(__file__).parents[2]

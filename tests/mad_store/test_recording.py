@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from mad_store import MadError
-from mad_store.generators import recording as events
+from mad_store.generators.recording import events
 from mad_store.schemas.events import RunAmended
 from mad_store.schemas.limits import MAX_TEXT
 from tests.transcripts import fill, recording, stored, write

@@ -1,4 +1,4 @@
-from mad_store.generators import recording
+from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import Seat
 from tests.debates import record, widest
 

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from mad_store import MadError, Store
-from mad_store.generators.recording import Problem, pose_problems, start_run, tag_run, take_turn
+from mad_store.generators.recording.events import Problem, pose_problems, start_run, tag_run, take_turn
 from mad_store.log import manifest
 from mad_store.schemas.events import RunAmended, Seat, TurnParsed
 from tests.transcripts import expected, fill, recording, stored, write

@@ -3,7 +3,7 @@
 import pytest
 
 from mad_store.analysis.rules import RULES
-from mad_store.generators.recording import Problem
+from mad_store.generators.recording.events import Problem
 from tests.plain_loops import assert_rows
 from tests.random_stores import fill, written_run
 

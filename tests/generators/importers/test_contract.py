@@ -6,7 +6,7 @@ import pickle
 import pytest
 
 from mad_store.generators.importers import FORMATS
-from mad_store.generators.recording import Problem, problem_key
+from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.schemas.errors import MadError
 from tests.generators.importers import formats
 from tests.generators.importers.formats import COLOURS, PROBLEMS, WRITERS, said

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from mad_store.generators.recording import Problem, problem_key
+from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.schemas.errors import MadError
 from tests.generators.importers.formats import (
     inspect_header,

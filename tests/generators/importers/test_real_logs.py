@@ -6,7 +6,7 @@ import pytest
 
 from mad_store import Store
 from mad_store.generators.questions import identity
-from mad_store.generators.recording import problem_key
+from mad_store.generators.recording.events import problem_key
 from mad_store.generators.tasks import load_task
 from mad_store.schemas.errors import MadError
 from tests.generators.importers.found import column, read, replay

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mad_store.cli.display import cells, layout
-from mad_store.cli.display.output import emit
+from mad_store.display import cells, layout
+from mad_store.display.output import emit
 from tests.debates import ACTIVE, HOSTILE, record, widest
 
 FORMATS = ["table", "json", "csv", "markdown", "latex"]

@@ -11,7 +11,7 @@ from tests.debates import record
 
 
 def on_a_terminal(lines, pager):
-    script = f"from mad_store.cli.display.terminal import page; page(map(str, range({lines})))"
+    script = f"from mad_store.display.terminal import page; page(map(str, range({lines})))"
     ours, theirs = pty.openpty()
     try:
         environment = os.environ | {"PAGER": pager, "LINES": "24"}

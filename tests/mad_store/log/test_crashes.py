@@ -19,7 +19,7 @@ from tests.transcripts import expected, fill, recording, stored, text, write
 def processes():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        [__name__, "pandas", "mad_store.log.merging", "mad_store.generators.recorder"]
+        [__name__, "pandas", "mad_store.log.merging", "mad_store.generators.recording.recorder"]
     )
     return context
 

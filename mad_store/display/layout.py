@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Collection, Iterator, Sequence
 from itertools import product, zip_longest
 
-from mad_store.cli.display.cells import Column
-from mad_store.cli.display.terminal import paint
+from mad_store.display.cells import Column
+from mad_store.display.terminal import paint
 
 _GAP = "  "
 _PROSE = (28, 100)
@@ -36,7 +36,7 @@ def wrap(text: str, width: int, indent: str = "") -> list[str]:
         elif length(line) == len(line) < 2000:
             lines += textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False)
         else:  # textwrap knows no wide characters, and is quadratic in a word's length.
-            from mad_store.cli.display.marked import flow
+            from mad_store.display.marked import flow
 
             lines += (part.text for part in flow([(line, "")], width))
     return lines or [""]

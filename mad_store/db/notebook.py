@@ -37,7 +37,7 @@ def bundle(table: Table) -> dict[str, str] | None:
         return table._repr_mimebundle_(include=None, exclude=None)
     import pandas as pd
 
-    from mad_store.api.core import fetch
+    from mad_store.db.handle import fetch
     from mad_store.report.spelling import NULL, printable
 
     def cell(value: Any) -> str:

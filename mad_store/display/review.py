@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.cli.display import layout
-from mad_store.cli.display.cells import Column
-from mad_store.cli.display.grid import LEGEND, LOSS_LEGEND, Turn, draws, grid, loss, vote
-from mad_store.cli.display.marked import Line, Piece, beside, flow, paragraph, rule
-from mad_store.cli.display.replay import READABLE, question
-from mad_store.cli.display.terminal import paint
-from mad_store.cli.display.transcripts import transcripts
+from mad_store.display import layout
+from mad_store.display.cells import Column
+from mad_store.display.grid import LEGEND, LOSS_LEGEND, Turn, draws, grid, loss, vote
+from mad_store.display.marked import Line, Piece, beside, flow, paragraph, rule
+from mad_store.display.replay import READABLE, question
+from mad_store.display.terminal import paint
+from mad_store.display.transcripts import transcripts
 from mad_store.report import spelling
 from mad_store.report.spelling import NULL, counted, printable
 

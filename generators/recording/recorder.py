@@ -7,7 +7,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import msgspec
 
-from mad_store.generators import recording
+from mad_store.generators.recording import events as recording
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat, TurnTaken
 from mad_store.schemas.prompts import Message

@@ -3,7 +3,7 @@
 import logging
 import sys
 
-from mad_store.cli.display.text import printable
+from mad_store.display.text import printable
 
 
 class _Notes(logging.Handler):

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.cli.display.output import emit
+from mad_store.display.output import emit
 from mad_store.schemas.errors import some
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def show(
 
     `spare` is as for `emit`.
     """
-    from mad_store.api.core import fetch_all
+    from mad_store.db.handle import fetch_all
 
     rows = fetch_all(result)
 

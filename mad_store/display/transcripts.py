@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from mad_store.analysis.wording import changed_words
-from mad_store.cli.display.grid import Turn, with_previous
-from mad_store.cli.display.marked import Piece, beside, flow, paragraph, rule
-from mad_store.cli.display.replay import body, outcome, parts, speaker
+from mad_store.display.grid import Turn, with_previous
+from mad_store.display.marked import Piece, beside, flow, paragraph, rule
+from mad_store.display.replay import body, outcome, parts, speaker
 
 Block = tuple[list[Piece], list[Piece]]
 """What stands on the left and on the right, from the same line down."""

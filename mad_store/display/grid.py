@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
-from mad_store.cli.display.layout import length
-from mad_store.cli.display.marked import Line, Piece, flow
+from mad_store.display.layout import length
+from mad_store.display.marked import Line, Piece, flow
 from mad_store.report.spelling import NULL, printable
 
 Turn = Mapping[str, Any]

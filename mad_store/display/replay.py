@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
-from mad_store.cli.display.grid import LEGEND, LOSS_LEGEND, Turn, flip, grid, judged, loss, with_previous
-from mad_store.cli.display.marked import Piece, paragraph, rule
+from mad_store.display.grid import LEGEND, LOSS_LEGEND, Turn, flip, grid, judged, loss, with_previous
+from mad_store.display.marked import Piece, paragraph, rule
 from mad_store.generators import answers
 from mad_store.generators.answers.reasoning import shown
 

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Span, Text
 
-from mad_store.cli.display.terminal import coloured, paint
+from mad_store.display.terminal import coloured, paint
 from mad_store.report.spelling import printable
 
 Piece = tuple[str, str]

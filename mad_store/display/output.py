@@ -10,9 +10,9 @@ from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from mad_store.cli.display import cells, layout, terminal
-from mad_store.cli.display.cells import Column
-from mad_store.cli.display.text import for_latex, for_markdown, for_spreadsheet, printable, printable_json
+from mad_store.display import cells, layout, terminal
+from mad_store.display.cells import Column
+from mad_store.display.text import for_latex, for_markdown, for_spreadsheet, printable, printable_json
 from mad_store.report import spelling
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _chunks(result: Table | Iterable[Row]) -> tuple[list[str], Iterator[list[Row
     """The column names and at least one chunk. The first is fetched now: a failed query prints nothing."""
     names = list(getattr(result, "columns", ()))
     if names:
-        from mad_store.api.core import fetch
+        from mad_store.db.handle import fetch
 
         result = fetch(result)
     rows = iter(result)

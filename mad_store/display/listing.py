@@ -9,7 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from mad_store.cli.display import cells, layout, terminal
+from mad_store.display import cells, layout, terminal
 from mad_store.report.spelling import counted, printable
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _facets(runs: Sequence[Row]) -> Iterator[str]:
 
 
 def runs(table: Table) -> Iterator[str]:
-    from mad_store.api.core import fetch_all
+    from mad_store.db.handle import fetch_all
 
     width = terminal.width(in_pipe=sys.maxsize)
     rows = fetch_all(table.select(*ALWAYS, *IF_ROOM, "live", "planned_turns"))

@@ -1,0 +1,1 @@
+"""DuckDB and Ibis over a snapshot. Every private name of theirs is used here alone."""

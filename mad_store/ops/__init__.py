@@ -1,0 +1,1 @@
+"""Whatever joins the generators to the log. Each function takes a `Handle`."""

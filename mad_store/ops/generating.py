@@ -1,0 +1,215 @@
+"""Running debates and studies."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mad_store.db.handle import Handle
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.generators.design.designs import Design
+    from mad_store.generators.design.flags import Flags
+    from mad_store.generators.design.planning import Plan
+    from mad_store.generators.running.scheduler import Progress, Scheduler
+    from mad_store.schemas.events import RunStarted
+
+logger = logging.getLogger(__name__)
+
+_RUN = {"run": "string", "arm": "string", "protocol": "string"}
+_SIZES = dict.fromkeys(("agents", "rounds", "problems", "turns"), "int64")
+_PLANNED = dict.fromkeys(("generate", "shared", "stored", "window_needed", "window"), "int64") | {
+    "fits": "boolean"
+}
+_FINAL = dict.fromkeys(("generated", "shared", "stored", "failed"), "int64")
+
+
+def _several(values: str | Sequence[str] | None) -> Sequence[str] | None:
+    return [values] if isinstance(values, str) else values
+
+
+def run(
+    handle: Handle,
+    study: str | os.PathLike[str] | None = None,
+    *,
+    models: str | Sequence[str] | None = None,
+    task: str | os.PathLike[str] | None = None,
+    protocol: str | None = None,
+    agents: int | None = None,
+    rounds: int | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    problem_seed: int | None = None,
+    difficulty: str | None = None,
+    name: str | None = None,
+    tags: Mapping[str, object] | None = None,
+    engine: str | None = None,
+    base_url: str | Sequence[str] | None = None,
+    api_key_env: str | None = None,
+    engine_options: Mapping[str, Any] | None = None,
+    template_options: Mapping[str, Any] | None = None,
+    revision: str | Sequence[str] | None = None,
+    quantization: str | None = None,
+    max_tokens: int | None = None,
+    context: int | None = None,
+    temperature: float | str | None = None,
+    top_p: float | None = None,
+    personas: str | Sequence[str] | None = None,
+    control: str | None = None,
+    extend: str | None = None,
+    dry_run: bool = False,
+    shard: tuple[int, int] = (0, 1),
+    ray: str | None = None,
+    progress: Progress | None = None,
+) -> Table:
+    given = locals() | {
+        "models": _several(models),
+        "base_url": _several(base_url),
+        "revision": _several(revision),
+        "personas": _several(personas),
+        "task": task and str(Path(task).absolute()) if isinstance(task, os.PathLike) else task,
+        "tags": {key: str(value) for key, value in (tags or {}).items()},
+    }
+    from mad_store.generators.design.flags import Flags, read_flags
+    from mad_store.generators.design.planning import Planner
+    from mad_store.generators.running.scheduler import Scheduler
+
+    flags = read_flags({key: given[key] for key in Flags.__struct_fields__}, study=study is not None)
+    if not 0 <= shard[0] < shard[1]:
+        raise MadError(
+            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
+            "four shards are 0/4, 1/4, 2/4 and 3/4."
+        )
+    designs, earlier = (
+        _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
+    )
+    planner = Planner(handle.events("runs", [design.name for design in designs]))
+    plans = planner.plan(designs)
+    donors: list[tuple[RunStarted, Plan | None]] = [(run, None) for run in earlier]
+    if extend is not None:
+        _require_nested(handle, earlier[0], plans[0])
+        donors[0] = earlier[0], plans[0]
+    scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
+    return _generate(handle, plans, donors, scheduler, shard, progress or (lambda *_: None))
+
+
+def _generate(
+    handle: Handle,
+    plans: Sequence[Plan],
+    donors: Sequence[tuple[RunStarted, Plan | None]],
+    scheduler: Scheduler | None,
+    shard: tuple[int, int],
+    progress: Progress,
+) -> Table:
+    """Nothing is written until every run is checked and the first engine is up."""
+    from mad_store.generators.running.generation import Generation
+    from mad_store.log import admission
+
+    names = [plan.start.run for plan in plans]
+    starts = [event for plan in plans for event in plan.events()]
+    admission.check_starts(handle.log.snapshot(), list(admission.stamped(starts)))
+
+    def counts() -> Mapping[str, int]:
+        return _turns_in_shard(handle, {*names, *(run.run for run, _ in donors)}, *shard)
+
+    def survey() -> Generation:
+        return Generation(plans, donors, lambda runs: handle.events("turns", runs), counts(), shard)
+
+    work = survey()
+    if scheduler is None:
+        return handle.table(work.planned_rows(), _RUN | _SIZES | _PLANNED)
+    with scheduler:
+        if model := work.first_model:
+            scheduler.open(model)
+        with handle.writer(starts, names, shard=shard) as writer:
+            del starts
+            if not work.is_current(counts()):  # Another writer was at work until now.
+                work = survey()
+            scheduler.run(work.sources(writer.append, progress))
+    rows = work.final_rows()
+    if work.overflowed or work.truncated:
+        logger.warning(
+            "Of %s new turns, %s overflowed the window (--context) and %s were cut by the cap "
+            "(--max-tokens). `mad audit` shows what that did to the votes.",
+            *(f"{n:,}" for n in (sum(row["generated"] for row in rows), work.overflowed, work.truncated)),
+        )
+    if work.failures:
+        logger.warning(
+            "%s turns are missing. The commonest cause: %s\n"
+            "Mend that, then run the same again to generate them.",
+            f"{sum(row['failed'] for row in rows):,}",
+            work.failures.most_common(1)[0][0],
+        )
+    return handle.table(rows, _RUN | _SIZES | _FINAL)
+
+
+def _turns_in_shard(handle: Handle, runs: set[str], index: int, count: int) -> Mapping[str, int]:
+    stored = handle.counts("turns")
+    if count == 1 or not (begun := runs & stored.keys()):
+        return stored
+    views = handle.scope(list(begun))
+    mine = views.problems.filter(views.problems.position % count == index)
+    turns = views.turns.semi_join(mine, ["run", "problem"])
+    return {row["run"]: row["turns"] for row in handle.rows(turns.group_by("run").agg(turns=turns.count()))}
+
+
+def _design_run(handle: Handle, flags: Flags) -> tuple[list[Design], list[RunStarted]]:
+    """The designs; and the run that they extend, followed by its control if it has one."""
+    from mad_store.generators.design.flags import design_run
+
+    if flags.extend is None:
+        return design_run(flags, None), []
+    runs = handle.rows(handle.scope(flags.extend).runs.select("run", "status"))
+    if len(runs) > 1:
+        raise MadError(f'--extend takes one run, but "{flags.extend}" selects {len(runs)}. Give its name.')
+    base = next(handle.events("runs", [runs[0]["run"]]))
+    designs = design_run(flags, base)
+    if runs[0]["status"] != "complete":
+        raise MadError(f'Run "{base.run}" is partial. Finish it first, by running its own command again.')
+    control = {f"{base.run}-control"}.intersection(handle.scope().names)
+    return designs, [base, *handle.events("runs", control)]
+
+
+def _design_study(
+    handle: Handle, path: Path, flags: Flags, dry_run: bool
+) -> tuple[list[Design], list[RunStarted]]:
+    """The designs, and the runs that the study has stored so far."""
+    from mad_store.generators.design.crossing import design_study
+    from mad_store.generators.design.lineups import Lineups
+    from mad_store.generators.design.studies import read_study
+
+    study = read_study(path)
+    study.name = flags.name or study.name
+    tags = {}
+    if handle.counts("runs"):
+        runs = handle.scope().runs
+        mine = runs.filter(runs.tags["study"] == study.name).select("run", "tags")
+        tags = {row["run"]: dict(row["tags"]) for row in handle.rows(mine)}
+    earlier = list(handle.events("runs", tags))
+    lineups = Lineups(path.parent, study, flags, [(run, tags[run.run]) for run in earlier], embed=not dry_run)
+    return design_study(path, study, flags, lineups), earlier
+
+
+def _require_nested(handle: Handle, base: RunStarted, plan: Plan) -> None:
+    from msgspec.structs import replace
+
+    from mad_store.log import admission
+
+    new = replace(plan.start, run=base.run, rounds=base.rounds, planned=base.planned)
+    if new.protocol == "sample":
+        new = replace(new, agents=base.agents, seats=new.seats[: base.agents] + base.seats[new.agents :])
+    admission.check_settings(
+        base, new, "--extend changes only --rounds, --limit, or the --agents of samples."
+    )
+    keys = [problem.problem_key for problem in plan.problems]
+    for old in handle.events("problems", [base.run]):
+        if old.position < len(keys) and old.problem_key != keys[old.position]:
+            raise MadError(
+                f'--task gives other problems than run "{base.run}" has. Name its own task or file.'
+            )

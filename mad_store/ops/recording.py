@@ -1,0 +1,65 @@
+"""Appending turns from the user's own generation loop."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from mad_store.db.handle import Handle
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from mad_store.generators.recording.recorder import Recorder
+
+
+@contextlib.contextmanager
+def record(
+    handle: Handle,
+    run: str,
+    *,
+    models: Sequence[str],
+    protocol: str = "debate",
+    rounds: int = 1,
+    task: str | None = None,
+    personas: Sequence[str | None] | None = None,
+    temperatures: Sequence[float | None] | None = None,
+    max_tokens: int | None = None,
+    context: int | None = None,
+    tags: Mapping[str, object] | None = None,
+) -> Iterator[Recorder]:
+    from mad_store.generators.recording.events import tag_run
+    from mad_store.generators.recording.recorder import Recorder, start
+    from mad_store.log.admission import stamped, standing
+    from mad_store.schemas.events import RunAmended
+
+    started = start(
+        run=run,
+        protocol=protocol,
+        rounds=rounds,
+        task=task,
+        models=models,
+        personas=personas,
+        temperatures=temperatures,
+        max_tokens=max_tokens,
+        context=context,
+    )
+    with handle.writer([started, *tag_run(run, tags or {})], [run]) as writer:
+        life: dict[tuple[str, str, str], Any] = standing(handle.log.snapshot({run}), [run])
+        finished = life.get((run, "finished", ""))
+        parser = life.get((run, "reparsed", ""))
+
+        def mark(done: bool) -> None:
+            if not done and parser and parser.value is not None:
+                raise MadError(
+                    f'Run "{run}" was reparsed, and new turns would lack that reading. Use a new name.'
+                )
+            amendment = RunAmended(run=run, kind="finished", value="" if done else None)
+            life[run, "finished", ""] = next(stamped([amendment], life.values()))
+            writer.append(life[run, "finished", ""])
+
+        recorder = Recorder(started, writer, mark, finished=bool(finished and finished.value is not None))
+        recorder.restore(handle.events("problems", [run]), handle.events("turns", [run]))
+        yield recorder
+        if recorder.whole:
+            recorder.finish()

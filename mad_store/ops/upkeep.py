@@ -1,0 +1,101 @@
+"""Upkeep: tags, retractions, verification, compaction and merging."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mad_store.db.handle import Handle, Selectors
+from mad_store.schemas.errors import MadError, near
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+
+def tag(
+    handle: Handle, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()
+) -> Table:
+    from mad_store.generators.recording.events import tag_run
+    from mad_store.schemas.events import RunAmended
+
+    remove = [remove] if isinstance(remove, str) else remove
+    if not (tags or remove) or set(remove) & set(tags or ()):
+        raise MadError("Give tags to set, as in `mad tag RUN --tag arm=debate`, or other tags to --remove.")
+    if runs is not None and not runs:
+        raise MadError('Name the runs to tag, or "*" for all.')
+    views = handle.scope(runs)
+    known = {key for row in handle.rows(views.runs.select("tags")) for key in row["tags"]}
+    for key in set(remove) - known:
+        raise MadError(f'None of these runs has a tag "{key}". Their tags: {near(key, known) or "none"}.')
+    handle.amend(
+        [
+            *(event for run in views.names for event in tag_run(run, tags or {})),
+            *(
+                RunAmended(run=run, kind="tagged", key=key, value=None)
+                for run in views.names
+                for key in remove
+            ),
+        ]
+    )
+    return views.runs.select("run", "tags").order_by("run")
+
+
+def retract(handle: Handle, runs: Selectors = None, *, reason: str = "", undo: bool = False) -> Table:
+    from mad_store.schemas.events import RunAmended
+
+    every = handle.con.table("runs", database="mad")
+    retracted = every.filter(every.retracted.notnull()).select("run", reason="retracted").order_by("run")
+    if runs:
+        names = handle.matching_runs(runs, retracted=undo)
+        handle.amend(RunAmended(run=run, kind="retracted", value=None if undo else reason) for run in names)
+    elif undo or reason:
+        raise MadError("Name the runs. `mad retract` alone lists those that are retracted.")
+    return retracted
+
+
+def verify(handle: Handle) -> Table:
+    from mad_store.log.verification import verify
+
+    faults = [fault._asdict() for fault in verify(handle.log)]
+    # On a connection of its own, since one that has queried the store rereads it before every result.
+    return Handle(handle.path).table(faults, {"file": "string", "runs": "array<string>", "fault": "string"})
+
+
+def compact(handle: Handle) -> Table:
+    from mad_store.log.compaction import compact
+
+    before = handle.log.existing().manifest
+    compact(handle.path, force=True)
+    states = {"before": before, "after": handle.log.existing().manifest}
+    return handle.table(
+        [
+            {
+                "state": state,
+                "files": len(listed.parts),
+                "bytes": sum(part.size for part in listed.parts),
+                "journals": len(listed.journals),
+            }
+            for state, listed in states.items()
+        ]
+    )
+
+
+def merge(handle: Handle, *others: str | os.PathLike[str]) -> Table:
+    from mad_store.log import manifest, merging
+    from mad_store.log.snapshot import Log
+
+    added = merging.merge(handle.log, [Log(manifest.locate(other)).existing() for other in others])
+    counted = ("problems", "turns", "verdicts")
+    rows = [
+        {"run": run, "new": bool(rows["runs"]), **{f"{table}_added": rows[table] for table in counted}}
+        for run, rows in added.items()
+    ]
+    return handle.table(
+        rows, {"run": "string", "new": "bool", **{f"{table}_added": "int" for table in counted}}
+    )
+
+
+def example(handle: Handle) -> Table:
+    return merge(handle, Path(__file__).parents[1] / "example.mad")
