@@ -194,7 +194,7 @@ def _read_by(stored: str, parses: str, parser: str | None) -> str:
             if({own}, t.parser, p.parser) AS parser,
             if({own}, t.how, p.how) AS how
         )
-        FROM {stored} AS t LEFT JOIN ({readings}) AS p USING (run, problem, agent, round)
+        FROM {stored} AS t LEFT JOIN ({readings}) AS p USING (run, problem, agent, round, step)
     )"""
 
 
@@ -202,7 +202,8 @@ def turns(sources: Mapping[str, str], features: Features, parser: str | None = N
     stored = _unretracted(sources["turns"], features)
     if features.reparsed or parser is not None:
         stored = _read_by(stored, sources["parses"], parser)
-    own = f"SELECT *, coalesce(origin, run) || '/' || agent || '/' || round AS draw FROM {stored}"
+    draw = "concat_ws('/', coalesce(origin, run), agent, round, nullif(step, 0))"
+    own = f"SELECT *, {draw} AS draw FROM {stored}"
     if not features.assembled:
         return own
     return f"""{own} UNION ALL

@@ -1,6 +1,7 @@
 """The events. Each declaration gives the Python type, the Arrow schema and the table in the docs.
 
-A field that its source does not state is None, never 0 or False.
+A field that its source does not state is None, never 0 or False. A new field needs a default, which is
+its value in every file written before it existed.
 """
 
 from typing import Annotated, Literal
@@ -17,6 +18,8 @@ ProblemId = Annotated[str, doc("The id that the source gave the problem.")]
 ProblemKey = Annotated[str, doc("A hash of the question and its options, by which runs are paired.")]
 Agent = Annotated[int, doc("The seat in speaking order, from 0.")]
 Round = Annotated[int, doc("The round, from 1.")]
+Step = Annotated[int, doc("How many turns the seat had already taken in this round.")]
+Role = Annotated[str, doc("`debater`, `judge`, or another word of the protocol's.")]
 Model = Annotated[str | None, doc("The model's name.")]
 Persona = Annotated[str | None, doc("The persona's name, or its text if it has none.")]
 Temperature = Annotated[float | None, doc("The sampling temperature.")]
@@ -27,6 +30,8 @@ How = Annotated[str | None, doc("The name of the pattern that found the answer."
 PromptTokens = Annotated[int | None, doc("The prompt's tokens, as the engine counted them.")]
 CompletionTokens = Annotated[int | None, doc("The generated tokens, reasoning included.")]
 
+DEBATER, JUDGE = "debater", "judge"
+
 Kind = Literal["number", "choice", "text", "essay"]
 
 
@@ -35,6 +40,7 @@ class TurnRef(Struct, frozen=True):
 
     agent: Agent
     round: Round
+    step: Step = 0
 
 
 class Seat(Struct, frozen=True, kw_only=True):
@@ -53,6 +59,7 @@ class Seat(Struct, frozen=True, kw_only=True):
     source_run: Annotated[str | None, doc("In an assembled ensemble, the run that lends its turns.")] = None
     source_agent: Annotated[int | None, doc("The lending run's seat.")] = None
     source_round: Annotated[int | None, doc("The lending run's round.")] = None
+    role: Role = DEBATER
 
 
 class RunStarted(Struct, frozen=True, kw_only=True):
@@ -62,9 +69,9 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     task: Annotated[str | None, doc("The task's name.")] = None
     protocol: Annotated[str, doc("Who sees whom.")]
     rule: Annotated[str, doc("The default voting rule.")]
-    agents: Annotated[int, doc("The number of seats.")]
+    agents: Annotated[int, doc("The number of debaters: the seats that cast ballots.")]
     rounds: Annotated[int, doc("The most rounds that a problem has.")]
-    seats: Annotated[tuple[Seat, ...], doc("The seats, in speaking order.")]
+    seats: Annotated[tuple[Seat, ...], doc("The debaters in speaking order, then any other seats.")]
     planned: Annotated[int | None, doc("The number of problems, if it was known at the start.")] = None
     seed: Annotated[int | None, doc("The seed of the draws.")] = None
     problem_seed: Annotated[int | None, doc("The seed that picked the problems.")] = None
@@ -73,6 +80,9 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     engine: Annotated[str | None, doc("The engine that generated the turns.")] = None
     engine_version: Annotated[str | None, doc("Its version when the run started.")] = None
     source: Annotated[str | None, doc("The format that the run was imported from.")] = None
+    irregular: Annotated[
+        bool, doc("A problem may end early, or hold other turns than one ballot per debater and round.")
+    ] = False
 
 
 class ProblemPosed(Struct, frozen=True, kw_only=True):
@@ -91,13 +101,16 @@ class ProblemPosed(Struct, frozen=True, kw_only=True):
 
 
 class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):
-    """One completion. One per run, problem, agent and round."""
+    """One completion. One per run, problem, agent, round and step."""
 
     run: Run
     problem: ProblemId
     problem_key: ProblemKey
     agent: Agent
     round: Round
+    step: Step = 0
+    role: Role = DEBATER
+    ballot: Annotated[bool, doc("Its answer is its seat's ballot in this round.")] = True
     model: Model = None
     persona: Persona = None
     temperature: Temperature = None
@@ -114,6 +127,7 @@ class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):
     completion_tokens: CompletionTokens = None
     words: Annotated[int, doc("The words of the completion outside any reasoning block.")]
     origin: Annotated[str | None, doc("The run that this turn was copied from.")] = None
+    edited: Annotated[bool, doc("A fork put this text in place of the model's.")] = False
     confidence: Annotated[float | None, doc("The geometric mean of its tokens' probabilities.")] = None
     seconds: Annotated[float | None, doc("Its share of the engine's busy time.")] = None
     # From here on the fields are bulky, and checksummed apart so that a vote need not read them.
@@ -134,10 +148,35 @@ class TurnParsed(Struct, frozen=True, kw_only=True, gc=False):
     problem: ProblemId
     agent: Agent
     round: Round
+    step: Step = 0
     parser: Parser
     answer: Answer = None
     correct: Correct = None
     how: How = None
+
+
+class ProblemEnded(Struct, frozen=True, kw_only=True, gc=False):
+    """A problem of an irregular run has all its turns. One per run and problem."""
+
+    run: Run
+    problem: ProblemId
+    round: Annotated[int, doc("The problem's last round.")]
+
+
+class TurnLabelled(Struct, frozen=True, kw_only=True, gc=False):
+    """A number or a text that was attached to a turn. One per turn and name."""
+
+    run: Run
+    name: Annotated[str, doc("The label's name, which is its column in `turns`.")]
+    problem: ProblemId
+    agent: Agent
+    round: Round
+    step: Step = 0
+    number: Annotated[float | None, doc("The value, if it is a number.")] = None
+    text: Annotated[str | None, doc("The value, if it is text.")] = None
+    source: Annotated[str, doc("What made the label.")]
+    model: Annotated[str | None, doc("The model that was asked, if one was.")] = None
+    completion: Annotated[str | None, doc("That model's reply.")] = None
 
 
 class ClaimJudged(Struct, frozen=True, kw_only=True, gc=False):
@@ -176,4 +215,13 @@ class RunAmended(Struct, frozen=True, kw_only=True):
     at: Annotated[int, doc("Microseconds since 1970, set by the store.")] = 0
 
 
-Event = RunStarted | ProblemPosed | TurnTaken | TurnParsed | ClaimJudged | RunAmended
+Event = (
+    RunStarted
+    | ProblemPosed
+    | TurnTaken
+    | ProblemEnded
+    | TurnParsed
+    | TurnLabelled
+    | ClaimJudged
+    | RunAmended
+)

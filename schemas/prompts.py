@@ -2,6 +2,7 @@
 
 A stored prompt is a JSON list of `[role, part, …]`. A part is literal text, `0` for the question,
 `[agent, round]` for a completion on the same problem, or `[agent, round, start, stop]` for a slice of one.
+A seat's later turns in one round have their step after the round.
 Replay therefore depends on no protocol's code, and imported prompts replay like generated ones.
 """
 
@@ -18,11 +19,16 @@ class Message(TypedDict):
     content: str
 
 
-Completions = Mapping[tuple[int, int], str]
-"""One problem's completions, by agent and round."""
+Completions = Mapping[tuple[int, ...], str]
+"""One problem's completions, by `place`."""
 
 _Reference = int | tuple[int, ...]
 _SHORTEST = 24  # A shorter text costs less than a reference to it.
+
+
+def place(agent: int, round: int, step: int = 0) -> tuple[int, ...]:
+    """How a prompt refers to a turn."""
+    return (agent, round, step) if step else (agent, round)
 
 
 def prompt_hash(messages: Sequence[Message]) -> str:
@@ -31,7 +37,7 @@ def prompt_hash(messages: Sequence[Message]) -> str:
 
 
 @lru_cache(maxsize=64)
-def _forms(turn: tuple[int, int], text: str) -> Sequence[tuple[str, _Reference]]:
+def _forms(turn: tuple[int, ...], text: str) -> Sequence[tuple[str, _Reference]]:
     """A completion, and what peers are usually shown of it: the text after its reasoning block, stripped."""
     shown, stop = text.rpartition("</think>")[2].strip(), len(text.rstrip())
     return [(text, turn), (shown, (*turn, stop - len(shown), stop))][: 1 + (len(shown) < len(text))]
@@ -47,11 +53,11 @@ def pack(messages: Sequence[Message], question: str | None, earlier: Completions
     for message in messages:
         parts: list[str | _Reference] = [message["content"]]
         for text, reference in quotable:
-            for place in range(len(parts) - 1, -1, -1):
-                part = parts[place]
+            for at in range(len(parts) - 1, -1, -1):
+                part = parts[at]
                 if isinstance(part, str) and text in part:
                     pieces = [piece for literal in part.split(text) for piece in (reference, literal)]
-                    parts[place : place + 1] = pieces[1:]
+                    parts[at : at + 1] = pieces[1:]
         packed.append([message["role"], *(part for part in parts if part != "")])
     return msgspec.json.encode(packed).decode()
 
@@ -61,8 +67,9 @@ def unpack(prompt: str, question: str | None, completions: Completions) -> list[
 
     def text(part: str | int | list[int]) -> str:
         if isinstance(part, list):
-            whole = completions[part[0], part[1]]
-            return whole[part[2] : part[3]] if part[2:] else whole
+            if len(part) < 4:
+                return completions[tuple(part)]
+            return completions[tuple(part[:-2])][part[-2] : part[-1]]
         return part if isinstance(part, str) else question or ""
 
     return [

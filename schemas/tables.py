@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,9 +13,11 @@ from msgspec import inspect
 from mad_store.schemas.events import (
     ClaimJudged,
     Event,
+    ProblemEnded,
     ProblemPosed,
     RunAmended,
     RunStarted,
+    TurnLabelled,
     TurnParsed,
     TurnTaken,
 )
@@ -36,8 +38,10 @@ TABLES = {
     "runs": EventTable(RunStarted, ("run",)),
     "amendments": EventTable(RunAmended, ("run", "kind", "key", "at")),
     "problems": EventTable(ProblemPosed, ("run", "problem"), "question"),
-    "turns": EventTable(TurnTaken, ("run", "problem", "round", "agent"), "seed"),
-    "parses": EventTable(TurnParsed, ("run", "parser", "problem", "round", "agent")),
+    "turns": EventTable(TurnTaken, ("run", "problem", "round", "agent", "step"), "seed"),
+    "endings": EventTable(ProblemEnded, ("run", "problem")),
+    "parses": EventTable(TurnParsed, ("run", "parser", "problem", "round", "agent", "step")),
+    "labels": EventTable(TurnLabelled, ("run", "name", "problem", "round", "agent", "step"), "completion"),
     "verdicts": EventTable(
         ClaimJudged, ("run", "judge", "problem", "agent", "direction", "position"), "claim"
     ),
@@ -62,6 +66,19 @@ def _bare(info: Any) -> Any:
 @cache
 def fields(event: type) -> tuple[inspect.Field, ...]:
     return inspect.type_info(event).fields  # type: ignore[attr-defined]
+
+
+def members(info: inspect.Type) -> tuple[inspect.Field, ...]:
+    """The fields of the structs that a column lists, if it does."""
+    item = getattr(_bare(info), "item_type", None)
+    return getattr(item, "fields", ())
+
+
+def default(field: inspect.Field) -> Any:
+    """A field's value in the files that were written before it existed."""
+    if field.default_factory is not msgspec.NODEFAULT:
+        return field.default_factory()
+    return None if field.default is msgspec.NODEFAULT else field.default
 
 
 def sql_type(info: inspect.Type) -> str:
@@ -95,6 +112,36 @@ def schema(table: str) -> pa.Schema:
     import pyarrow as pa
 
     return pa.schema([(field.name, _arrow_type(field.type)) for field in fields(TABLES[table].event)])
+
+
+def conform(table: str, rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Rows that any release wrote, in today's columns."""
+    import pyarrow as pa
+
+    if rows.schema == schema(table):
+        return rows
+
+    def filled(
+        declared: Sequence[inspect.Field], kinds: Any, found: dict[str, pa.Array], size: int
+    ) -> Iterator[pa.Array]:
+        for field, kind in zip(declared, (one.type for one in kinds), strict=True):
+            column = found.get(field.name)
+            if column is None:
+                yield pa.repeat(pa.scalar(default(field), kind), size)
+            elif members(field.type) and column.type != kind:
+                items = column.values
+                inner = dict(zip(items.type.names, items.flatten(), strict=True))
+                arrays = list(filled(members(field.type), kind.value_type, inner, len(items)))
+                structs = pa.StructArray.from_arrays(arrays, fields=list(kind.value_type))
+                # Offsets of their own: Arrow takes no mask beside a slice of another array's.
+                offsets = pa.concat_arrays([column.offsets])
+                yield pa.ListArray.from_arrays(offsets, structs, kind, mask=column.is_null())
+            else:
+                yield column.cast(kind)
+
+    found = dict(zip(rows.column_names, rows.columns, strict=True))
+    columns = filled(fields(TABLES[table].event), schema(table), found, len(rows))
+    return pa.record_batch(list(columns), schema=schema(table))
 
 
 def to_arrow(table: str, events: Sequence[Event]) -> pa.Table:

@@ -16,6 +16,7 @@ from mad_store.generators.engines import ENGINES
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.protocols import protocol_named
 from mad_store.generators.seeds import draw_seed
+from mad_store.schemas import identity
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
@@ -182,5 +183,6 @@ def _default_name(design: Design) -> str:
     models = "+".join(dict.fromkeys(member.label for member in design.roster))
     reach: dict[str, Any] = {"engine": None, "base_url": None, "api_key_env": None, "engine_options": {}}
     roster = tuple(replace(member, spec=replace(member.spec, **reach)) for member in design.roster)
-    mark = draw_seed(replace(design, roster=roster, task=replace(design.task, source=task))) % 16**6
+    settings = replace(design, roster=roster, task=replace(design.task, source=task))
+    mark = draw_seed(identity.named(settings)) % 16**6
     return f"{designs.short(task)}-{design.protocol}-{design.agents}x{design.rounds}-{models}-{mark:06x}"

@@ -1,6 +1,5 @@
 """From designs to the runs that will be recorded: windows, caps, problems, templates and seeds."""
 
-import hashlib
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
@@ -15,6 +14,7 @@ from mad_store.generators.engines.base import ModelInfo, ModelSpec
 from mad_store.generators.protocols import PROTOCOLS
 from mad_store.generators.protocols.prompts import templates_for
 from mad_store.generators.recording.events import pose_problems, start_run, tag_run
+from mad_store.schemas import identity
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
@@ -68,16 +68,14 @@ def window_needed(start: RunStarted) -> int:
 def draws_of(start: RunStarted, roster: Sequence[Seat]) -> str:
     """Equal for runs that differ only in rounds, problems or number of samples, and for no others."""
     team = repeating_unit(roster) if start.protocol == "sample" else start.seats
-    rest = replace(start, run="", agents=0, rounds=0, planned=0, seats=team, engine=None, engine_version=None)
-    stated = {key: value for key, value in msgspec.to_builtins(rest).items() if value is not None}
-    return hashlib.sha256(msgspec.json.encode(stated, order="sorted")).hexdigest()
+    return identity.draws(start, team)
 
 
 class Planner:
     """Consults each model and loads each task once, however many runs use it. `stored` are resumed."""
 
     def __init__(self, stored: Iterable[RunStarted]) -> None:
-        self._seated = {run.run: run.seats for run in stored}
+        self._stored = {run.run: run for run in stored}
         self.models: dict[str, ModelSpec] = {}
         self._infos: dict[str, ModelInfo] = {}
         self._tasks: dict[bytes, tasks.Task] = {}
@@ -108,7 +106,8 @@ class Planner:
         question, response = _ARITHMETIC_EXAMPLES.get(task.settings.get("difficulty", ""), ("", ""))
         defaults = {"role": task.role, "example_question": question, "example_response": response}
         templates = templates_for(design.protocol, defaults | design.templates)
-        seated = chain(self._seated.get(design.name, ()), repeat(None))
+        stored = self._stored.get(design.name)
+        seated = chain(stored.seats if stored else (), repeat(None))
         models = [self._as_begun(member.spec, next(seated)) for member in design.roster]
         infos = [self._infos[model] for model in models]
         roster = [
@@ -140,7 +139,8 @@ class Planner:
             tags=design.tags,
             problems=self._posed[subset],
             models=repeated(models, design.agents),
-            draws=draws_of(start, roster),
+            # A stored run keeps its seeds, though today's start may hold settings that it did not record.
+            draws=draws_of(replace(start, templates=stored.templates) if stored else start, roster),
         )
 
     def _consult(self, spec: ModelSpec) -> str:

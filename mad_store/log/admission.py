@@ -3,9 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from mad_store.analysis.views import RUN_COLUMNS
@@ -14,30 +12,18 @@ from mad_store.log.manifest import Conflict, Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
 from mad_store.log.writer import Writer
+from mad_store.schemas import identity
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, TurnParsed
-
-
-def _flat(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flat(item, f"{path}.{key}".lstrip("."))
-    else:
-        yield path, value
 
 
 def check_settings(
     stored: RunStarted, new: RunStarted, way_out: str = "Give this run another --name."
 ) -> None:
     """Refuse other settings under a stored run's name. The engine may change between resumes."""
-    old, now = (
-        dict(_flat(msgspec.to_builtins(replace(run, engine=None, engine_version=None))))
-        for run in (stored, new)
-    )
     lines = [
-        f"\n  {key}: {old.get(key)!r:.70} is stored, {now.get(key)!r:.70} was given"
-        for key in old | now
-        if old.get(key) != now.get(key) and (stored.agents == new.agents or not key.startswith("seats"))
+        f"\n  {key}: {old!r:.70} is stored, {now!r:.70} was given"
+        for key, old, now in identity.differences(stored, new)
     ]
     if lines:
         more = f"\n  and {len(lines) - 8} more" if len(lines) > 8 else ""

@@ -23,7 +23,7 @@ from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Part
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.schemas.errors import DamageError, MadError
-from mad_store.schemas.tables import TABLES, fields, sql_type
+from mad_store.schemas.tables import TABLES, default, fields, members, sql_type
 
 
 class _Files(fsspec.AbstractFileSystem):
@@ -221,11 +221,37 @@ def _label(view: str, identity: object) -> str:
 
 
 def _source(table: str, parts: Sequence[Part]) -> str:
-    if parts:
-        paths = ", ".join(views.literal(f"mad://{part.name}") for part in parts)
-        return f"read_parquet([{paths}], hive_partitioning = false)"
-    columns = (f'NULL::{sql_type(field.type)} AS "{field.name}"' for field in fields(TABLES[table].event))
-    return f"(SELECT {', '.join(columns)} WHERE false)"
+    """A table's files, read by column name. What an older file lacks takes its default."""
+    declared = fields(TABLES[table].event)
+    if not parts:
+        columns = (f'NULL::{sql_type(field.type)} AS "{field.name}"' for field in declared)
+        return f"(SELECT {', '.join(columns)} WHERE false)"
+    paths = ", ".join(views.literal(f"mad://{part.name}") for part in parts)
+    layout = ", ".join(
+        f"'{field.name}': {{name: '{field.name}', type: '{sql_type(field.type)}', "
+        f"default_value: {_default(field)}}}"
+        for field in declared
+    )
+    files = f"read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{layout}}})"
+    filled = [
+        f"[struct_update(item, {', '.join(updates)}) FOR item IN {field.name}] AS {field.name}"
+        for field in declared
+        if (
+            updates := [
+                f"{one.name} := coalesce(item.{one.name}, {_default(one)}::{sql_type(one.type)})"
+                for one in members(field.type)
+                if default(one) is not None
+            ]
+        )
+    ]
+    return f"(SELECT * REPLACE ({', '.join(filled)}) FROM {files})" if filled else files
+
+
+def _default(field: msgspec.inspect.Field) -> str:
+    value = default(field)
+    if value is None:
+        return "NULL"
+    return views.literal(value if isinstance(value, str) else views.to_json(value).decode())
 
 
 def fetch(expr: ibis.Table, *, whole: bool = False) -> Iterator[dict[str, Any]]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import Event
-from mad_store.schemas.tables import TABLE_OF, schema, to_arrow
+from mad_store.schemas.tables import TABLE_OF, conform, schema, to_arrow
 
 _HEADER = struct.Struct("<QI")
 
@@ -87,5 +87,6 @@ def read(paths: Iterable[Path]) -> dict[str, pa.Table]:
         source = pa.BufferReader(body)
         while source.tell() < len(body):
             stream = pa.ipc.open_stream(source)
-            batches[stream.schema.metadata[b"table"].decode()].extend(stream)
+            table = stream.schema.metadata[b"table"].decode()
+            batches[table].extend(conform(table, batch) for batch in stream)
     return {table: pa.Table.from_batches(rows, schema(table)) for table, rows in batches.items()}

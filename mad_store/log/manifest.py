@@ -16,7 +16,9 @@ from msgspec import Struct
 
 from mad_store.schemas.errors import DamageError, MadError
 
-FORMAT = 1
+FORMAT = 2
+"""What every commit writes. Earlier formats lack only columns and tables, so they are read as they are."""
+
 _ENTRIES = {"data", "journals", "manifests", "staging", "store.json"}
 
 # Writers delete the files that a manifest retires, and a store may come from someone else.
@@ -109,9 +111,9 @@ def newest(root: Path) -> int:
 
 
 def _check_format(root: Path, found: int) -> None:
-    if found != FORMAT:
+    if not 1 <= found <= FORMAT:
         raise MadError(
-            f"{root} is in store format {found}, and this mad-store reads format {FORMAT}. Upgrade mad-store."
+            f"{root} is in store format {found}, and this mad-store reads up to {FORMAT}. Upgrade mad-store."
         )
 
 

@@ -23,9 +23,11 @@ _CONTENT = {
     "problems": ("problem_key", "gold", "reference", "meta"),
     "turns": (
         *("completion", "reasoning", "prompt_hash", "model", "persona", "temperature"),
-        *("finish_reason", "overflow", "prompt_tokens", "completion_tokens"),
+        *("finish_reason", "overflow", "prompt_tokens", "completion_tokens", "ballot", "edited"),
     ),
+    "endings": ("round",),
     "parses": ("answer",),
+    "labels": ("number", "text"),
     "verdicts": ("claim", "label"),
 }
 _TRANSCRIPT = ("runs", "problems", "turns")

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Part
-from mad_store.schemas.tables import TABLES, from_arrow, schema
+from mad_store.schemas.tables import TABLES, conform, from_arrow, schema
 
 FULL = 128 * 2**20
 """Bytes in memory per part, which bounds the memory of sorting one."""
@@ -93,7 +93,7 @@ def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) 
         if len(wanted) < len(part.runs):
             batch = batch.filter(pc.is_in(batch["run"], wanted))
         if len(batch):
-            yield batch.cast(schema(part.table))
+            yield conform(part.table, batch)
 
 
 def events(part: Part, file: CheckedFile, runs: Collection[str]) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from mad_store.log.manifest import Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import ProblemPosed, TurnTaken
-from mad_store.schemas.prompts import prompt_hash, unpack
+from mad_store.schemas.prompts import place, prompt_hash, unpack
 from mad_store.schemas.tables import TABLES
 
 
@@ -44,32 +44,32 @@ def _file_faults(root: Path, listed: Manifest) -> Iterator[Fault]:
 
 
 def _transcript_faults(problem: ProblemPosed | None, turns: list[TurnTaken]) -> Iterator[str]:
-    completions = {(turn.agent, turn.round): turn.completion for turn in turns}
+    completions = {place(turn.agent, turn.round, turn.step): turn.completion for turn in turns}
     if problem is None or any(turn.problem_key != problem.problem_key for turn in turns):
         yield "has turns but was not posed"
     elif len(completions) < len(turns):
         yield "has two turns for one agent and round"
     else:
         for turn in turns:
-            place = f"agent {turn.agent}, round {turn.round}"
+            at = f"agent {turn.agent}, round {turn.round}"
             try:
                 if (
                     turn.prompt
                     and prompt_hash(unpack(turn.prompt, problem.question, completions)) != turn.prompt_hash
                 ):
-                    yield f"has a prompt that does not match its hash ({place})"
+                    yield f"has a prompt that does not match its hash ({at})"
             except KeyError:
-                yield f"has a prompt that quotes a missing turn ({place})"
+                yield f"has a prompt that quotes a missing turn ({at})"
 
 
 def _turn_faults(state: Snapshot, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
-    place = operator.attrgetter("run", "problem")
+    key = operator.attrgetter("run", "problem")
     problems = state.events("problems", runs)
     problem = next(problems, None)
-    for (run, name), turns in itertools.groupby(state.events("turns", runs), key=place):
-        while problem and place(problem) < (run, name):
+    for (run, name), turns in itertools.groupby(state.events("turns", runs), key=key):
+        while problem and key(problem) < (run, name):
             problem = next(problems, None)
-        posed = problem if problem and place(problem) == (run, name) else None
+        posed = problem if problem and key(problem) == (run, name) else None
         yield from ((run, f'problem "{name}" {cause}') for cause in _transcript_faults(posed, list(turns)))
 
 

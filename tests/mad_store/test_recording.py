@@ -106,7 +106,7 @@ def test_a_reparsed_run_can_be_opened_again_but_takes_no_new_turn(store):
     assert write(store, "run") == []
     with pytest.raises(MadError, match="reparsed"):
         write(store, "run", [9])
-    assert (list(stored(store)), status(store)) == (keys, ("complete", False))
+    assert (sorted(stored(store)), status(store)) == (sorted(keys), ("complete", False))
 
 
 def test_a_run_resumed_where_the_clock_is_behind_ends_complete(store, monkeypatch):
