@@ -90,7 +90,7 @@ def show(
       mad show first --grid
       mad show first 7 --prompts --format json
     """
-    from mad_store.api.core import fetch
+    from mad_store.db.handle import fetch
 
     turns = open_store(store).show(
         run, problem, prompts=prompts, only=columns(only), limit=limit, solo=solo, parser=parser
@@ -146,7 +146,7 @@ def diff(
       mad diff imported imported --parser-a source
     """
     asked = forwarded(locals(), "by_problem", "limit", "full")
-    from mad_store.api.core import fetch
+    from mad_store.db.handle import fetch
 
     opened = open_store(store)
     if format == "table" and not by_problem:
@@ -171,7 +171,7 @@ def diff(
 
 def _aligned(table: Any) -> list[dict[str, Any]]:
     """A row per round and seat, from the turns that a diff of one problem holds."""
-    from mad_store.api.core import fetch
+    from mad_store.db.handle import fetch
 
     [row] = fetch(table)
     places: dict[tuple[int, int], dict[str, Any]] = {}
@@ -212,8 +212,8 @@ def sql(
       mad sql "select run, avg(correct::int) from turns group by all"
       mad sql flips.sql --format csv > flips.csv
     """
-    from mad_store.api.core import fetch
     from mad_store.api.querying import VIEWS
+    from mad_store.db.handle import fetch
     from mad_store.display import listing
 
     if query is not None and file:

@@ -38,7 +38,7 @@ def bundle(table: Table) -> dict[str, str] | None:
     import pandas as pd
 
     from mad_store.db.handle import fetch
-    from mad_store.report.spelling import NULL, printable
+    from mad_store.schemas.spelling import NULL, printable
 
     def cell(value: Any) -> str:
         text = NULL if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

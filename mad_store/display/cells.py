@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from mad_store.report.spelling import NULL, p_value, printable
+from mad_store.schemas.spelling import NULL, p_value, printable
 
 _P_VALUE = re.compile(r"p(_.+)?")
 _FIGURE = re.compile(rf"[-+]?\d[\d,.]*%?[*† ]*|{NULL}|")

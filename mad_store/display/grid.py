@@ -6,7 +6,7 @@ from typing import Any
 
 from mad_store.display.layout import length
 from mad_store.display.marked import Line, Piece, flow
-from mad_store.report.spelling import NULL, printable
+from mad_store.schemas.spelling import NULL, printable
 
 Turn = Mapping[str, Any]
 """A row of `Store.show`."""

@@ -10,7 +10,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from mad_store.display import cells, layout, terminal
-from mad_store.report.spelling import counted, printable
+from mad_store.schemas.spelling import counted, printable
 
 if TYPE_CHECKING:
     from ibis import Table

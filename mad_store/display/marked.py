@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.text import Span, Text
 
 from mad_store.display.terminal import coloured, paint
-from mad_store.report.spelling import printable
+from mad_store.schemas.spelling import printable
 
 Piece = tuple[str, str]
 """Text, and its style."""

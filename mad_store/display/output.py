@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from mad_store.display import cells, layout, terminal
 from mad_store.display.cells import Column
 from mad_store.display.text import for_latex, for_markdown, for_spreadsheet, printable, printable_json
-from mad_store.report import spelling
+from mad_store.schemas import spelling
 
 if TYPE_CHECKING:
     from ibis import Table

@@ -12,8 +12,8 @@ from mad_store.display.marked import Line, Piece, beside, flow, paragraph, rule
 from mad_store.display.replay import READABLE, question
 from mad_store.display.terminal import paint
 from mad_store.display.transcripts import transcripts
-from mad_store.report import spelling
-from mad_store.report.spelling import NULL, counted, printable
+from mad_store.schemas import spelling
+from mad_store.schemas.spelling import NULL, counted, printable
 
 if TYPE_CHECKING:
     from mad_store.api.reading import Review

@@ -2,11 +2,10 @@
 
 import re
 
-from mad_store.report.spelling import ACTIVE, printable
+from mad_store.generators.inputs.formulas import guard
+from mad_store.schemas.spelling import ACTIVE, printable
 
 _UNESCAPED_BY_JSON = re.compile(f"[{ACTIVE}]")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # An underscore inside a word is not emphasis, and column names are full of them.
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -41,8 +40,7 @@ def printable_json(encoded: str) -> str:
 
 def for_spreadsheet(text: str) -> str:
     """Put an apostrophe before what would run as a formula. A number such as -7 would not."""
-    guard = "'" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else ""
-    return guard + printable(text)
+    return printable(guard(text))
 
 
 def for_markdown(text: str) -> str:

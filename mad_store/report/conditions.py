@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 from pandas import DataFrame, Series
 
-from mad_store.report.spelling import printable
+from mad_store.schemas.spelling import printable
 
 _MOST = 50
 """Conditions in one arm."""

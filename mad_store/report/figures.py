@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from mad_store.report import plots
-from mad_store.report.spelling import printable
+from mad_store.schemas.spelling import printable
 
 
 class Kind(NamedTuple):

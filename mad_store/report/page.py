@@ -6,8 +6,8 @@ from typing import Any
 
 import jinja2
 
-from mad_store.report import spelling
 from mad_store.report.figures import KINDS, Drawn
+from mad_store.schemas import spelling
 
 Row = Mapping[str, Any]
 FAULTS = ("overflowed", "truncated", "unparsed", "empty")

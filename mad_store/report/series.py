@@ -4,7 +4,7 @@ import pandas as pd
 from pandas import DataFrame
 
 from mad_store.report.conditions import conditions, tag
-from mad_store.report.spelling import printable
+from mad_store.schemas.spelling import printable
 
 FEW = 8
 """Up to this many runs of a task are drawn one by one; else up to as many conditions; else the arms."""
