@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mad_store.analysis import significance
 from mad_store.analysis.cells import Pair, share_turns
-from mad_store.analysis.significance import Floats, Inference, codes, rounded
+from mad_store.analysis.stats import significance
+from mad_store.analysis.stats.significance import Floats, Inference, codes, rounded
 
 Row = dict[str, Any]
 

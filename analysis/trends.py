@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from mad_store.analysis import significance
 from mad_store.analysis.cells import Cell, share_turns
+from mad_store.analysis.stats import significance
 
 
 def spearman(cells: Sequence[Cell], over: str) -> float | None:

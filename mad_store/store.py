@@ -6,15 +6,13 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.api.designing import Designing
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.judging import Judging
 from mad_store.api.reading import Reading
 from mad_store.api.reparsing import Reparsing
 from mad_store.api.reporting import Reporting
 from mad_store.api.statistics import Statistics
 from mad_store.api.voting import Voting
-from mad_store.ops import generating, importing, recording, upkeep
+from mad_store.ops import designing, factuality, generating, importing, judging, recording, upkeep
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -32,8 +30,6 @@ class Store(
     Reporting,
     Reading,
     Statistics,
-    Designing,
-    Judging,
     Dynamics,
     Voting,
     Reparsing,
@@ -188,6 +184,133 @@ class Store(
         The table imports again unchanged. The file appears whole or not at all. Returns its path.
         """
         return importing.export(self._handle, runs, output=output, to=to)
+
+    def personas(
+        self,
+        *,
+        size: int,
+        model: str | None = None,
+        embedder: str | None = None,
+        embeddings: str | Path | None = None,
+        pool: str | Path | None = None,
+        objective: str = "maxdet",
+        ladder: bool = False,
+        against: str | Path | None = None,
+    ) -> Table:
+        """The most diverse team of personas, or a ladder from the least to the most. It needs no store.
+
+        `against` is another objective, model or .npy file; the result is then their agreement.
+        """
+        return designing.personas(
+            self._handle,
+            size=size,
+            model=model,
+            embedder=embedder,
+            embeddings=embeddings,
+            pool=pool,
+            objective=objective,
+            ladder=ladder,
+            against=against,
+        )
+
+    def teams(
+        self,
+        runs: Selectors = None,
+        *,
+        output: str | Path | None = None,
+        triples: int | None = None,
+        pairs: int | None = None,
+        quads: int | None = None,
+        strong: float = 0.85,
+        mid: float = 0.60,
+        lineages: Mapping[str, str] | None = None,
+        seed: int = 0,
+        tasks: Sequence[str | Path] | None = None,
+        limit: int | None = None,
+        rounds: int = 3,
+        by_model: bool = False,
+    ) -> Table:
+        """Draw mixed-model teams from the models of solo runs, and write them to `output` as a study.
+
+        A count of None is the paper's (80, 15 and 20), or as many as the models allow. Returns a row per
+        team, or `by_model` each model's accuracy, tier, lineage and appearances.
+        """
+        return designing.teams(
+            self._handle,
+            runs,
+            output=output,
+            triples=triples,
+            pairs=pairs,
+            quads=quads,
+            strong=strong,
+            mid=mid,
+            lineages=lineages,
+            seed=seed,
+            tasks=tasks,
+            limit=limit,
+            rounds=rounds,
+            by_model=by_model,
+        )
+
+    def judge(
+        self,
+        runs: Selectors = None,
+        *,
+        models: Sequence[str],
+        base_url: str | Sequence[str] | None = None,
+        vendors: Mapping[str, str] | None = None,
+        name: str | None = None,
+        max_tokens: int = 4096,
+        temperature: float = 0.0,
+        shard: tuple[int, int] = (0, 1),
+        ray: str | None = None,
+        progress: Progress | None = None,
+        **engine: Any,
+    ) -> Table:
+        """Have each model label the claims and the reference facts of every final biography.
+
+        Only missing verdicts are made. `engine` holds further fields of ModelSpec, such as `context`.
+        `name` stores a single judge's verdicts under another name. Returns a row per judge.
+        """
+        return judging.judge(
+            self._handle,
+            runs,
+            models=models,
+            base_url=base_url,
+            vendors=vendors,
+            name=name,
+            max_tokens=max_tokens,
+            temperature=temperature,
+            shard=shard,
+            ray=ray,
+            progress=progress,
+            **engine,
+        )
+
+    def factuality(
+        self,
+        runs: Selectors = None,
+        *,
+        judges: Sequence[str] | None = None,
+        vendors: Mapping[str, str] | None = None,
+        by_problem: bool = False,
+        agreement: bool = False,
+        disagreements: bool = False,
+    ) -> Table:
+        """Precision and recall from stored verdicts: per run, for each judge and the vendor-balanced `panel`.
+
+        `judges` narrows the panel. The other views are a row per subject, Cohen's kappa per pair of judges,
+        and the claims on which judges differ.
+        """
+        return factuality.factuality(
+            self._handle,
+            runs,
+            judges=judges,
+            vendors=vendors,
+            by_problem=by_problem,
+            agreement=agreement,
+            disagreements=disagreements,
+        )
 
     def tag(
         self, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()

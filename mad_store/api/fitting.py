@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from mad_store.analysis.cells import Cell
-    from mad_store.analysis.formula import Formula
+    from mad_store.analysis.stats.formula import Formula
     from mad_store.api.core import Selectors
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Fitting(Measuring):
         or `problem` (a problem of a run) or a flip or a column of turns (a turn). `family` is binomial for
         `correct` and flips, else gaussian. `scoring` is as for `compare`.
         """
-        from mad_store.analysis.fits import COLUMNS
+        from mad_store.analysis.stats.fits import COLUMNS
 
         return self._table(self._fit(formula, runs, family, level, data, **scoring), COLUMNS)
 
@@ -61,9 +61,9 @@ class Fitting(Measuring):
         **scoring: Any,
     ) -> list[dict[str, Any]]:
         """The rows of `fit`. The command prints these, since a fit of a file has no other use for Ibis."""
-        from mad_store.analysis import fits
-        from mad_store.analysis.formula import parse
         from mad_store.analysis.metrics import FLIPS
+        from mad_store.analysis.stats import fits
+        from mad_store.analysis.stats.formula import parse
 
         parsed, options = parse(formula), Scoring.of(scoring)
         if data is None:

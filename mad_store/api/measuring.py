@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.api.core import fetch
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.judging import Judging
 from mad_store.api.voting import Voting
+from mad_store.ops.factuality import factuality
 from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
@@ -93,7 +93,7 @@ def two_sides(options: Mapping[str, Any]) -> list[Scoring]:
     return sides
 
 
-class Measuring(Judging, Dynamics, Voting):
+class Measuring(Dynamics, Voting):
     def _cells(self, runs: Selectors) -> list[Cell]:
         """The selected runs, not yet measured."""
         from mad_store.analysis.cells import Cell, run_columns
@@ -138,7 +138,9 @@ class Measuring(Judging, Dynamics, Voting):
             case "influence":
                 return self._influence_by_problem(names, **options).rename(influence="won")
             case "factuality":
-                return self.factuality(names, by_problem=True, **options).filter(lambda t: t.judge == "panel")
+                return factuality(self._handle, names, by_problem=True, **options).filter(
+                    lambda t: t.judge == "panel"
+                )
             case "rescue":
                 return self.rescue(names, **options)
         return self._gaps(names, **options)

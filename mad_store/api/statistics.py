@@ -40,8 +40,9 @@ class Statistics(Pairing, Comparing, Fitting):
         A stratum is the cells that agree on `within` and `by`. There is a row for each `by` group.
         `scoring` is as for `compare`.
         """
-        from mad_store.analysis import significance, trends
+        from mad_store.analysis import trends
         from mad_store.analysis.cells import as_numbers, check_columns, grouped, one_each
+        from mad_store.analysis.stats import significance
 
         within, by, options = names_in(within), names_in(by), Scoring.of(scoring)
         cells = self._source(runs, [over, *within, *by, *preferred_column(prefer)], metric, options, data)

@@ -5,8 +5,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mad_store.analysis import significance
 from mad_store.analysis.comparison import compare_group
+from mad_store.analysis.stats import significance
 from tests.statistics_data import simulated_pairs
 
 

@@ -8,6 +8,7 @@ import ibis
 from ibis import Table, _
 
 from mad_store.analysis.ballots import PROBLEM, by_problem_id
+from mad_store.analysis.stats.agreement import kappa
 
 if TYPE_CHECKING:
     from mad_store.analysis.views import Views
@@ -147,27 +148,8 @@ def by_run(rows: Table) -> Table:
 def agreement(verdicts: Table) -> Table:
     """Cohen's kappa per pair of judges and direction, over the claims to which both gave a label."""
     a, b = (verdicts.select(*_CLAIM, **{f"judge_{side}": "judge", f"label_{side}": "label"}) for side in "ab")
-    both = _.label_a.notnull() & _.label_b.notnull()
-    counts = (
-        a.join(b, [*_CLAIM, a.judge_a < b.judge_b])
-        .group_by("judge_a", "judge_b", "direction")
-        .aggregate(
-            pairs=_.count(where=both),
-            unparsed=_.count(where=~both),
-            agreed=_.count(where=_.label_a == _.label_b),
-            chance=sum(
-                _.count(where=both & (_.label_a == label)) * _.count(where=both & (_.label_b == label))
-                for label in LABELS
-            ),
-        )
-    )
-    return counts.select(
-        *("judge_a", "judge_b", "direction", "pairs", "unparsed"),
-        agreement=_share(counts.agreed, counts.pairs),
-        kappa=_share(
-            counts.pairs * counts.agreed - counts.chance, counts.pairs * counts.pairs - counts.chance
-        ),
-    ).order_by("judge_a", "judge_b", "direction")
+    keys = ["judge_a", "judge_b", "direction"]
+    return kappa(a.join(b, [*_CLAIM, a.judge_a < b.judge_b]), "label_a", "label_b", keys).order_by(keys)
 
 
 def disagreements(verdicts: Table) -> Table:

@@ -1,0 +1,1 @@
+"""Tests, intervals and fits of a metric's values."""

@@ -1,0 +1,136 @@
+"""Choosing personas and teams."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from mad_store.db.handle import Handle, Selectors
+from mad_store.schemas.errors import MadError, some
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.views import Views
+
+logger = logging.getLogger(__name__)
+
+
+def personas(
+    handle: Handle,
+    *,
+    size: int,
+    model: str | None = None,
+    embedder: str | None = None,
+    embeddings: str | Path | None = None,
+    pool: str | Path | None = None,
+    objective: str = "maxdet",
+    ladder: bool = False,
+    against: str | Path | None = None,
+) -> Table:
+    from mad_store.generators.personas.selection import persona_rows
+
+    rows = persona_rows(embedder or model, embeddings, pool, size, objective, ladder=ladder, against=against)
+    return handle.table(rows)
+
+
+def teams(
+    handle: Handle,
+    runs: Selectors = None,
+    *,
+    output: str | Path | None = None,
+    triples: int | None = None,
+    pairs: int | None = None,
+    quads: int | None = None,
+    strong: float = 0.85,
+    mid: float = 0.60,
+    lineages: Mapping[str, str] | None = None,
+    seed: int = 0,
+    tasks: Sequence[str | Path] | None = None,
+    limit: int | None = None,
+    rounds: int = 3,
+    by_model: bool = False,
+) -> Table:
+    from mad_store.generators import team_study, teams
+    from mad_store.generators.lineages import assign, lineage
+
+    if not 0 <= mid <= strong <= 1:
+        raise MadError(
+            f"The tiers start at --mid {mid} and --strong {strong}. "
+            "Give rising fractions, such as 0.6 and 0.85."
+        )
+    if min(rounds, 1 if limit is None else limit) < 1:
+        raise MadError("--rounds and --limit must be 1 or more.")
+    views = handle.scope(runs)
+    accuracies, shared = _solo_accuracies(handle, views)
+    families = assign(accuracies, lineage, lineages, "--lineage")
+    members = [
+        teams.Member(model, accuracy, teams.tier(accuracy, strong=strong, mid=mid), families[model])
+        for model, accuracy in sorted(accuracies.items(), key=lambda pair: (-pair[1], pair[0]))
+    ]
+    logger.info("Tiers by solo accuracy on %s, and lineages:%s", some(shared), teams.listing(members))
+    solos = views.runs.filter(views.runs.protocol == "solo", views.runs.persona.isnull())
+    solos = solos.filter(solos.task.fill_null("").isin(shared))
+    _note_unequal_problems(handle, views, solos, list(accuracies))
+    rosters = teams.draw(members, {"triple": triples, "pair": pairs, "quad": quads}, seed)
+    if output is not None:
+        settings = team_study.given_tasks(tasks) if tasks else team_study.inherited_tasks(handle.rows(solos))
+        settings |= {} if limit is None else {"limit": limit}
+        seats = handle.rows(views.seats.semi_join(solos, "run"))
+        team_study.write_study(Path(output), team_study.study_text(rosters, seats, settings, rounds=rounds))
+    if not by_model:
+        return handle.table([roster._asdict() for roster in rosters], _ROSTER)
+    drawn = {(roster.kind, frozenset(roster.seats)) for roster in rosters}
+    uses = Counter((kind, model) for kind, models in drawn for model in models)
+    rows: list[dict[str, Any]] = [
+        member._asdict() | {f"{kind}s": uses[kind, member.model] for kind in ("triple", "pair", "quad")}
+        for member in members
+    ]
+    return handle.table(rows)
+
+
+def _solo_accuracies(handle: Handle, views: Views) -> tuple[dict[str, float], list[str]]:
+    """Each model's mean over the tasks that all have, and those tasks."""
+    from mad_store.analysis.measures.capability import solo_accuracy
+
+    scores: defaultdict[str, dict[str, float]] = defaultdict(dict)
+    for row in handle.rows(solo_accuracy(views)):
+        scores[row["model"]][row["task"]] = row["accuracy"]
+    if not scores:
+        raise MadError(
+            "Tiers come from solo runs that have a model, gold answers and no persona, and "
+            "none is selected. Make one for each model with `mad run --protocol solo`."
+        )
+    met = [set(by_task) for by_task in scores.values()]
+    shared = sorted(set.intersection(*met))
+    gaps = "; ".join(
+        f"{task} lacks {some(model for model in scores if task not in scores[model])}"
+        for task in sorted(set.union(*met).difference(shared))
+    )
+    if not shared:
+        raise MadError(f"No task has solo runs of every model: {gaps}. Add those runs, or select fewer.")
+    if gaps:
+        logger.warning("Tiers leave out tasks that not every model has met: %s.", gaps)
+    return {model: fmean(by_task[task] for task in shared) for model, by_task in scores.items()}, shared
+
+
+def _note_unequal_problems(handle: Handle, views: Views, solos: Table, models: list[str]) -> None:
+    from ibis import _
+
+    answers = views.turns.filter(_.unaided, _.model.isin(models))
+    posed = answers.join(solos.select("run", "task"), "run").group_by("task", "problem_key")
+    tasks = posed.agg(models=_.model.nunique()).group_by("task")
+    counts = tasks.agg(problems=_.count(), common=_.count(where=_.models == len(models)))
+    for row in handle.rows(counts.filter(_.common < _.problems).order_by("task")):
+        logger.warning(
+            "The solo runs on %s differ in their problems, which may sway the tiers: every model "
+            "answered %s of the %s. Select finished runs with one --limit and --problem-seed.",
+            *(row["task"] or "(unnamed)", f"{row['common']:,}", f"{row['problems']:,}"),
+        )
+
+
+_ROSTER = dict.fromkeys(("name", "kind", "tiers", "doubled"), "string") | {"seats": "array<string>"}

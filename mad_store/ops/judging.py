@@ -1,0 +1,108 @@
+"""Judging biographies."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from mad_store.db.handle import Handle, Selectors, fetch
+from mad_store.ops.factuality import biography_runs, note_shared_vendors, stored_vendors
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.views import Views
+    from mad_store.generators.engines.base import ModelSpec
+    from mad_store.generators.judging import Judge
+    from mad_store.generators.running.scheduler import Progress
+
+logger = logging.getLogger(__name__)
+
+
+def judge(
+    handle: Handle,
+    runs: Selectors = None,
+    *,
+    models: Sequence[str],
+    base_url: str | Sequence[str] | None = None,
+    vendors: Mapping[str, str] | None = None,
+    name: str | None = None,
+    max_tokens: int = 4096,
+    temperature: float = 0.0,
+    shard: tuple[int, int] = (0, 1),
+    ray: str | None = None,
+    progress: Progress | None = None,
+    **engine: Any,
+) -> Table:
+    from mad_store.analysis.measures.factuality import PANEL, final_essays
+    from mad_store.generators import judging
+
+    specs = judging.specs_by_judge(models, name, base_url, engine)
+    if PANEL in specs:
+        raise MadError(f'"{PANEL}" names the judges together. Give this one another --name.')
+    if not 0 <= shard[0] < shard[1]:
+        raise MadError(
+            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, so the last of 4 is 3/4."
+        )
+    if max_tokens < 1 or not 0 <= temperature < math.inf:
+        raise MadError("A judge needs --max-tokens of 1 or more, and a --temperature of 0 or more.")
+    names = biography_runs(handle, handle.scope(runs))
+    views = handle.scope(names)
+    makers = _judges_vendors(handle, specs, vendors)
+    note_shared_vendors(handle, views, makers)
+    subjects = defaultdict(list)
+    essays = final_essays(views)
+    essays = essays.filter(essays.position % shard[1] == shard[0]).order_by("position", "run", "agent")
+    for essay in map(judging.Essay.of, fetch(essays)):
+        subjects[essay.subject].append(essay)
+    with ExitStack() as stack:
+        panel = []
+        for judge in specs:
+            writer = stack.enter_context(handle.writer((), names, scope=f"judge:{judge}", shard=shard))
+            panel.append(judging.Judge(judge, makers[judge], subjects, writer.append))
+            _resume_judge(handle, panel[-1], views)
+        judging.convene(
+            panel, specs, temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress
+        )
+    return handle.table([{"judge": judge.name, "vendor": judge.vendor, **judge.counts} for judge in panel])
+
+
+def _judges_vendors(
+    handle: Handle, specs: Mapping[str, ModelSpec], given: Mapping[str, str] | None
+) -> dict[str, str]:
+    from mad_store.generators.lineages import assign, vendor
+
+    stored = stored_vendors(handle, handle.scope())
+    makers = assign(specs, lambda judge: stored.get(judge) or vendor(specs[judge].name), given, "--vendor")
+    for judge, maker in makers.items():
+        if stored.get(judge, maker) != maker:
+            raise MadError(
+                f'The stored verdicts of {judge} name the vendor "{stored[judge]}", not "{maker}". '
+                "Drop --vendor here, and give it to `mad factuality`."
+            )
+    return makers
+
+
+def _resume_judge(handle: Handle, judge: Judge, views: Views) -> None:
+    """Skip what the judge has labelled here, and copy what it has labelled anywhere in the store."""
+    from mad_store.analysis.measures.factuality import ESSAY, final_essays
+    from mad_store.generators.judging import Essay
+
+    here = views.verdicts.filter(views.verdicts.judge == judge.name)
+    judge.skip(fetch(here.group_by(*ESSAY, "direction").aggregate(positions=here.position.collect())))
+    if not (subjects := [{"subject": subject} for subject in judge.open_subjects()]):
+        return
+    everything = handle.scope()
+    given = everything.verdicts.filter(everything.verdicts.judge == judge.name)
+    # A text that was cut off gave no label, and this call may have more room.
+    given = given.filter(~(given.overflow | given.truncated).fill_null(False))
+    essays = final_essays(everything)
+    essays = essays.filter(essays.subject.isin(handle.table(subjects).subject)).semi_join(given, ESSAY)
+    lenders = {(essay.run, essay.problem, essay.agent): essay for essay in map(Essay.of, fetch(essays))}
+    stored = given.join(essays.select(*ESSAY, "subject"), ESSAY).order_by("subject", *ESSAY, "position")
+    judge.reuse(fetch(stored), lenders)
