@@ -6,13 +6,13 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from mad_store.analysis.views import RUN_COLUMNS
 from mad_store.log import compaction
 from mad_store.log.manifest import Conflict, Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
 from mad_store.log.writer import Writer
 from mad_store.schemas import identity
+from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, TurnParsed
 

@@ -1,0 +1,42 @@
+"""The columns of the views, whose names no tag or label may take."""
+
+import re
+
+from mad_store.schemas.events import TurnTaken
+
+RUN_COLUMNS = {
+    **dict.fromkeys(("run", "task", "protocol", "agents", "rounds")),
+    "model": "The distinct models in seat order, joined by `+`.",
+    "team": "The roster in sorted order and lowest terms: `a+a+b` for AAB in any order, and for its control.",
+    "status": "`complete` or `partial`.",
+    "tags": "The tags, as in `tags['arm']`.",
+    "problems": "The number of problems posed.",
+    "turns": "The number of turns stored.",
+    "rule": None,
+    "persona": "The distinct personas in seat order, joined by `+`.",
+    "temperature": "The seats' temperature, or `spread` if they differ.",
+    "max_tokens": "The lowest cap of any seat.",
+    "context": "The smallest window of any seat.",
+    **dict.fromkeys(("seed", "problem_seed", "engine", "engine_version", "source")),
+    "parser": "The reading that `mad reparse` put in force, if any.",
+    "planned_turns": "The turns that it will have, if that was known at the start.",
+    "ragged": "It is complete, yet some problems have fewer rounds or seats.",
+    "assembled": "It is an ensemble of other runs' turns.",
+    "live": "A writer has it open, or crashed while it did.",
+    **dict.fromkeys(("templates", "settings")),
+}
+"""The columns of `runs`. Those without a description are fields of RunStarted."""
+
+TURN_COLUMNS = (*TurnTaken.__struct_fields__, "draw")
+"""The columns of `turns`, before its labels."""
+
+# What votes, `show` and metrics put beside the columns of `turns`.
+_BESIDE_TURNS = "carried choices gold kind last messages meta options position question skill value weight"
+_TAKEN = {*RUN_COLUMNS, *TURN_COLUMNS, *_BESIDE_TURNS.split()}
+
+
+def label_name_fault(name: str) -> str | None:
+    """Why a label cannot have this name, if it cannot."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        return "a name is a letter, then up to 63 letters, digits or underscores"
+    return "that is the name of a column" if name.lower() in _TAKEN else None
