@@ -11,3 +11,12 @@ MAX_AGENTS = 10_000
 
 MAX_ROUNDS = 1_000
 """Rounds in one run."""
+
+MAX_DEPTH = 100
+"""Levels of lists and objects in a JSON or TOML file."""
+
+MAX_UNZIPPED = 32 * 2**20, 300
+"""What an Inspect log may unpack to: these bytes, plus this many times its size. Real ones reach 25 times."""
+
+MAX_DECODED = 256 * 2**20, 1_000
+"""The same for a Parquet file, which stores a repeated text once."""

@@ -1,7 +1,6 @@
 """The study file: its keys, and reading it with errors that name the key at fault."""
 
 import logging
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -113,10 +112,7 @@ def read_study(path: Path) -> Study:
 
     if not path.is_file():
         raise MadError(f"There is no study file {path}. To name a run, use --name; for a model, --model.")
-    try:
-        raw = tomllib.loads("".join(files.lines(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise MadError(f"{path} is not valid TOML: {error}.") from None
+    raw = files.read_toml(path)
     for table in ("model", "task"):
         if not isinstance(raw.get(table, {}), dict):
             raise MadError(

@@ -4,6 +4,7 @@ import codecs
 import sys
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,9 +12,9 @@ import msgspec
 from msgspec import Struct, field
 
 from mad_store.generators.importers.base import shaped
-from mad_store.generators.inputs.files import WrongKindError, decode_json, head
+from mad_store.generators.inputs.files import WrongKindError, check_unpacked, decode_json, head
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.limits import MAX_LINE
+from mad_store.schemas.limits import MAX_UNZIPPED
 
 T = TypeVar("T")
 
@@ -131,15 +132,20 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
                 raise WrongKindError(
                     f"{path} is a zip, but no Inspect log. Unpack it, or save it as CSV UTF-8."
                 )
-            for name in (
-                header,
-                *(name for name in names if name.startswith("samples/") and name.endswith(".json")),
-            ):
-                if archive.getinfo(name).file_size > 8 * MAX_LINE:
-                    raise MadError(
-                        f"{path}: {name} is over {8 * MAX_LINE:,} bytes. Write its turn as a turns table."
-                    )
-                yield name, archive.read(name)
+            samples = (name for name in names if name.startswith("samples/") and name.endswith(".json"))
+            members = [archive.getinfo(name) for name in (header, *samples)]
+            size = sum(member.file_size for member in members)
+            check_unpacked(path, size, MAX_UNZIPPED, "import it after inspect log convert --to json")
+            for member in members:
+                if member.compress_type not in (
+                    zipfile.ZIP_STORED,
+                    zipfile.ZIP_DEFLATED,
+                    zipfile.ZIP_ZSTANDARD,
+                ):
+                    raise zipfile.BadZipFile(f"{member.filename} is compressed as Inspect never does")
+                with archive.open(member) as file:
+                    # A little at a time, or a member that understates its size is unpacked whole.
+                    yield member.filename, b"".join(iter(partial(file.read, 4096), b""))
     except (zipfile.BadZipFile, zlib.error, ZstdError, EOFError, RuntimeError, UnicodeError) as error:
         raise MadError(f"{path} is not a whole zip ({error}). Copy the log again.") from None
 

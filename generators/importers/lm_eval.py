@@ -153,7 +153,7 @@ def _transcript(source: Source, filters: dict[str, _Line]) -> Transcript:
 def _messages(line: _Line) -> list[Message] | None:
     """Chat APIs are logged as JSON text in a list; any other prompt is one text."""
     prompt = next(iter(line.request()), None)
-    with suppress(ValueError, TypeError, IndexError):
+    with suppress(ValueError, TypeError, IndexError, RecursionError):
         if isinstance(prompt, list):
             return msgspec.json.decode(prompt[0], type=list[Message])
     return [Message(role="user", content=prompt)] if isinstance(prompt, str) else None

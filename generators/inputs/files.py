@@ -1,7 +1,8 @@
-"""Users' files as bytes, text and JSON, with errors that name the file."""
+"""Users' files as bytes, text, JSON and TOML, with errors that name the file."""
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,14 @@ from typing import Any
 import msgspec
 
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.limits import MAX_LINE
+from mad_store.schemas.limits import MAX_DEPTH, MAX_LINE
 
 _NOT_UTF8 = "is not UTF-8 text. Save it as UTF-8 (in a spreadsheet: CSV UTF-8)."
+_LONG_KEY = re.compile(
+    r"""(?:^|[{,[])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    + f"{{{MAX_DEPTH}}}",
+    re.MULTILINE,
+)
 
 
 class WrongKindError(MadError):
@@ -52,13 +58,42 @@ def _too_long(path: Path, number: int) -> MadError:
     )
 
 
+def check_unpacked(path: Path, size: int, limit: tuple[int, int], way_out: str) -> None:
+    """Refuse a compressed file that holds `size` bytes, if no real data packs so tightly."""
+    floor, ratio = limit
+    if size > floor + ratio * path.stat().st_size:
+        raise MadError(
+            f"{path} unpacks to more than the limit of {floor // 2**20} MiB "
+            f"plus {ratio:,} times its own size. If it is what you meant to read, {way_out}."
+        )
+
+
+def _too_deep(place: object) -> MadError:
+    return MadError(f"{place} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
+
+
+def _shallow(value: Any, place: object) -> Any:
+    """The value, unless whatever walks it next might run out of stack."""
+    level = [[value]]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            item
+            for outer in level
+            for item in (outer.values() if type(outer) is dict else outer)
+            if type(item) is dict or type(item) is list
+        ]
+        if not level:
+            return value
+    raise _too_deep(place)
+
+
 def decode_json(data: bytes | str, place: object) -> Any:
     """Decode JSON as Python writes it, which includes NaN and halves of surrogate pairs."""
     try:
         try:
-            return msgspec.json.decode(data)
+            return _shallow(msgspec.json.decode(data), place)
         except msgspec.DecodeError:
-            value = json.loads(data if isinstance(data, str) else data.decode())
+            value = _shallow(json.loads(data if isinstance(data, str) else data.decode()), place)
             text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
             return json.loads(text.decode("utf-16", "replace"), parse_constant=lambda _: None)
     except UnicodeError:
@@ -66,13 +101,29 @@ def decode_json(data: bytes | str, place: object) -> Any:
     except json.JSONDecodeError as error:
         line = f"line {error.lineno}, " if "\n" in error.doc.strip() else ""
         cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
-    except (RecursionError, ValueError):
-        cause = "it nests too deeply, or holds a number that is too long"
+    except RecursionError:
+        raise _too_deep(place) from None
+    except ValueError:
+        cause = "it holds a number that is too long"
     raise MadError(f"{place} is not valid JSON: {cause}. Check whether the file was cut off or edited.")
 
 
 def read_json(path: Path) -> Any:
     return decode_json(path.read_bytes().removeprefix(codecs.BOM_UTF8), path)
+
+
+def read_toml(path: Path, way_out: str = "") -> dict[str, Any]:
+    import tomllib
+
+    text = "".join(lines(path))
+    if _LONG_KEY.search(text):  # Parsing a dotted key takes time and memory by the square of its parts.
+        raise _too_deep(path)
+    try:
+        return _shallow(tomllib.loads(text), path)
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
+        raise MadError(f"{path} is not valid TOML: {error}. {way_out}".rstrip()) from None
 
 
 def json_records(path: Path) -> Iterator[tuple[int, Any]]:
@@ -94,4 +145,6 @@ def json_records(path: Path) -> Iterator[tuple[int, Any]]:
                 if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
                     continue
                 record = decode_json(line, f"{path}, row {number}")
+            if line.count(b"[") + line.count(b"{") > MAX_DEPTH:
+                _shallow(record, f"{path}, row {number}")
             yield number, record

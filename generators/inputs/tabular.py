@@ -24,7 +24,6 @@ Rows = Iterator[tuple[int, dict[str, Any]]]
 _JSON = re.compile(rb'\{\s*["}]|\[\s*[{\[\]]')
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _TITLE_ROWS = 30
-_BATCH_BYTES = 2**22
 _NO_TABLES = {
     (
         b"PK\x03\x04",
@@ -98,23 +97,13 @@ def _json_rows(path: Path, expect: tuple[str, ...]) -> Rows:
 
 
 def _parquet_rows(path: Path, expect: tuple[str, ...]) -> Rows:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+    from mad_store.generators.inputs.parquet import read_parquet
 
-    try:
-        with pq.ParquetFile(
-            path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            names = _names(path, tuple(file.schema_arrow.names), expect)
-            size = sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups))
-            in_a_batch = _BATCH_BYTES * file.metadata.num_rows // max(size, 1)
-            batches = file.iter_batches(min(max(in_a_batch, 1), 512), use_threads=False)
-            rows = (row for batch in batches for row in zip(*(c.to_pylist() for c in batch), strict=True))
-            for number, row in enumerate(rows, 1):
-                if row.count(None) < len(row):
-                    yield number, dict(zip(names, row, strict=True))
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise MadError(f"{path} is not a whole Parquet file ({error}). Copy or write it again.") from None
+    header, rows = read_parquet(path)
+    names = _names(path, header, expect)
+    for number, row in enumerate(rows, 1):
+        if row.count(None) < len(row):
+            yield number, dict(zip(names, row, strict=True))
 
 
 def _find_header(path: Path, expect: tuple[str, ...]) -> tuple[str, int]:

@@ -1,7 +1,6 @@
 """The built-in pools of personas, and the user's own."""
 
 import re
-import tomllib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -68,12 +67,7 @@ def load_pool(pool: str | Path) -> tuple[Persona, ...]:
 
 def _entries(path: Path) -> _Entries:
     if path.suffix.lower() == ".toml":
-        try:
-            return _mapping(tomllib.loads("".join(files.lines(path))))
-        except tomllib.TOMLDecodeError as error:
-            raise MadError(
-                f'{path} is not valid TOML: {error}. Write a line name = "description" for each.'
-            ) from None
+        return _mapping(files.read_toml(path, 'Write a line name = "description" for each.'))
     kind = tabular.table_kind(path)
     if kind == "json":
         records = list(islice(files.json_records(path), MAX_PERSONAS + 1))
