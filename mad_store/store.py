@@ -126,11 +126,15 @@ class Store(
         temperatures: Sequence[float | None] | None = None,
         max_tokens: int | None = None,
         context: int | None = None,
+        roles: Sequence[str] | None = None,
+        irregular: bool = False,
         tags: Mapping[str, object] | None = None,
     ) -> AbstractContextManager[Recorder]:
         """Open a run, or resume it, for turns that you generate yourself. `models` has one name per seat.
 
-        A turn is on disk within a second of `turn()`, and for certain when `flush()` returns.
+        `protocol` is any name. With `irregular`, or with a judge or a tool among `roles`, a problem may hold
+        any turns, and is finished by `end()`. A turn is on disk within a second of `turn()`, and for
+        certain when `flush()` returns.
         """
         return recording.record(
             self._handle,
@@ -143,6 +147,8 @@ class Store(
             temperatures=temperatures,
             max_tokens=max_tokens,
             context=context,
+            roles=roles,
+            irregular=irregular,
             tags=tags,
         )
 

@@ -23,6 +23,7 @@ Completions = Mapping[tuple[int, ...], str]
 """One problem's completions, by `place`."""
 
 _Reference = int | tuple[int, ...]
+Part = str | _Reference
 _SHORTEST = 24  # A shorter text costs less than a reference to it.
 
 
@@ -43,21 +44,48 @@ def _forms(turn: tuple[int, ...], text: str) -> Sequence[tuple[str, _Reference]]
     return [(text, turn), (shown, (*turn, stop - len(shown), stop))][: 1 + (len(shown) < len(text))]
 
 
-def pack(messages: Sequence[Message], question: str | None, earlier: Completions) -> str:
-    """Replace each quotation of the question or of an earlier completion with a reference."""
-    forms = [(question or "", 0), *(form for turn, text in earlier.items() for form in _forms(turn, text))]
+def pack(
+    messages: Sequence[Message],
+    question: str | None,
+    earlier: Completions,
+    *,
+    agent: int | None = None,
+    shortest: int = _SHORTEST,
+) -> str:
+    """Replace each quotation of the question or of an earlier completion with a reference.
+
+    Turns that have one text take its quotations in their order, and `agent`'s own take the assistant's.
+    """
+    alike: dict[str, list[_Reference]] = (
+        {question: [0]} if len(question or "") >= _SHORTEST and question else {}
+    )
     longest = max((len(message["content"]) for message in messages), default=0)
-    quotable = [form for form in forms if _SHORTEST <= len(form[0]) <= longest]
-    quotable.sort(key=lambda form: -len(form[0]))
+    for turn, whole in earlier.items():
+        for text, reference in _forms(turn, whole):
+            if shortest <= len(text) <= longest:
+                alike.setdefault(text, []).append(reference)
+
+    def take(references: list[_Reference], role: str) -> _Reference:
+        if len(references) == 1:
+            return references[0]
+        own = role == "assistant"
+        fitting = (
+            at for at, one in enumerate(references) if isinstance(one, tuple) and (one[0] == agent) == own
+        )
+        return references.pop(next(fitting, 0))
+
+    texts = sorted(alike, key=len, reverse=True)
     packed = []
     for message in messages:
-        parts: list[str | _Reference] = [message["content"]]
-        for text, reference in quotable:
-            for at in range(len(parts) - 1, -1, -1):
-                part = parts[at]
-                if isinstance(part, str) and text in part:
-                    pieces = [piece for literal in part.split(text) for piece in (reference, literal)]
-                    parts[at : at + 1] = pieces[1:]
+        parts: list[Part] = [message["content"]]
+        for text in texts:
+            if text in message["content"]:
+                unsplit, parts = parts, []
+                for part in unsplit:
+                    first, *rest = part.split(text) if isinstance(part, str) else [part]
+                    parts.append(first)
+                    for literal in rest:
+                        parts += [take(alike[text], message["role"]), literal]
         packed.append([message["role"], *(part for part in parts if part != "")])
     return msgspec.json.encode(packed).decode()
 

@@ -2,19 +2,20 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from mad_store.generators import answers
-from mad_store.generators.protocols import PROTOCOLS, protocol_named
 from mad_store.generators.questions import identity
+from mad_store.generators.recording import sight
+from mad_store.generators.recording.sight import seen_by as seen_by
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import ProblemPosed, RunAmended, RunStarted, Seat, TurnRef, TurnTaken
+from mad_store.schemas.events import JUDGE, ProblemPosed, RunAmended, RunStarted, Seat, TurnRef, TurnTaken
+from mad_store.schemas.finish_reasons import is_fault, overflow_and_truncated
 from mad_store.schemas.limits import MAX_AGENTS, MAX_ROUNDS, MAX_TEXT
-from mad_store.schemas.prompts import Completions, Message, pack, prompt_hash
+from mad_store.schemas.prompts import Completions, Message, pack, place, prompt_hash
 
 
 class Problem(Struct, frozen=True, kw_only=True):
@@ -29,23 +30,48 @@ class Problem(Struct, frozen=True, kw_only=True):
     meta: dict[str, str] = {}
 
 
-def start_run(run: str, protocol: str, seats: Sequence[Seat], rounds: int, **settings: Any) -> RunStarted:
-    """Check a run's shape. `settings` are further fields of RunStarted."""
+_BYSTANDERS = {JUDGE, "moderator", "aggregator", "summariser", "summarizer", "tool", "script"}
+
+
+def casts_ballot(role: str) -> bool:
+    return role.lower() not in _BYSTANDERS
+
+
+def start_run(
+    run: str,
+    protocol: str,
+    seats: Sequence[Seat],
+    rounds: int,
+    *,
+    agents: int | None = None,
+    rule: str | None = None,
+    irregular: bool = False,
+    **settings: Any,
+) -> RunStarted:
+    """Check a run's shape. The first `agents` seats cast ballots. `settings` are its other fields."""
     if not run.strip():
         raise MadError("A run's name cannot be blank. Give one with --name.")
-    if not (1 <= len(seats) <= MAX_AGENTS and 1 <= rounds <= MAX_ROUNDS):
+    if not protocol.strip():
+        raise MadError(f'Run "{run}" has a blank protocol. Give it any name, such as debate.')
+    if agents is None:
+        agents = sum(casts_ballot(seat.role) for seat in seats)
+        if not all(casts_ballot(seat.role) for seat in seats[:agents]):
+            raise MadError(f'Run "{run}" seats a debater after a judge or a tool. Seat the debaters first.')
+    if not (1 <= agents <= len(seats) <= MAX_AGENTS and 1 <= rounds <= MAX_ROUNDS):
         raise MadError(
-            f'Run "{run}" has {len(seats):,} agents and {rounds:,} rounds. '
+            f'Run "{run}" has {agents and len(seats):,} agents and {rounds:,} rounds. '
             f"A run takes 1 to {MAX_AGENTS:,} agents and 1 to {MAX_ROUNDS:,} rounds."
         )
-    rule = protocol_named(protocol).rule
+    # Where seats speak in turn, a tie broken by seat would itself favour the first speaker.
+    usual = "majority" if protocol == "sequential" else "plurality"
     return RunStarted(
         run=run,
         protocol=protocol,
-        rule=rule,
-        agents=len(seats),
+        rule=rule or (JUDGE if any(seat.role == JUDGE for seat in seats) else usual),
+        agents=agents,
         rounds=rounds,
         seats=tuple(seats),
+        irregular=irregular or agents < len(seats),
         **settings,
     )
 
@@ -95,11 +121,6 @@ def pose_problems(run: RunStarted, problems: Iterable[Problem]) -> list[ProblemP
     return [pose_problem(run, problem, position, keys) for position, problem in enumerate(problems)]
 
 
-@lru_cache(maxsize=4096)
-def seen_by(protocol: str, agent: int, round: int, agents: int) -> tuple[TurnRef, ...]:
-    return tuple(TurnRef(*turn) for turn in PROTOCOLS[protocol].sees(agent, round, agents))
-
-
 _SPACE_OR_X = bytes(ord(" " if bytes([byte]).isspace() else "x") for byte in range(256))
 
 
@@ -115,6 +136,7 @@ def take_turn(
     round: int,
     completion: str,
     *,
+    step: int = 0,
     messages: Sequence[Message] | None = None,
     earlier: Completions | None = None,
     last_round: int | None = None,
@@ -126,8 +148,13 @@ def take_turn(
     """Parse a completion and record it.
 
     `earlier` holds the problem's stored completions, which `messages` may quote. `facts` are further fields
-    of TurnTaken, and override what the seat and the protocol imply.
+    of TurnTaken, and override what the seat implies. Unless `saw` is among them, it is what `messages` quote.
     """
+    if is_fault(finish_reason):
+        raise MadError(
+            f'Problem "{problem.problem}", agent {agent}, round {round}: the finish reason "{finish_reason}" '
+            "means that the server broke off, so this is no turn. Generate it again."
+        )
     if max(len(completion), len(facts.get("reasoning") or "")) > MAX_TEXT:
         raise MadError(
             f'Problem "{problem.problem}", agent {agent}, round {round}: the text is over the limit of '
@@ -137,11 +164,7 @@ def take_turn(
         completion = completion.encode(errors="replace").decode()
     if facts.get("reasoning"):
         facts["reasoning"] = facts["reasoning"].encode(errors="replace").decode()
-    if finish_reason is not None:
-        if overflow is None and finish_reason == "stop" and completion.strip():
-            overflow = False  # It began and ended by itself, so the window was no obstacle.
-        if truncated is None:
-            truncated = finish_reason == "length" and not overflow
+    overflow, truncated = overflow_and_truncated(finish_reason, completion, overflow, truncated)
     reading = answers.parse(
         completion,
         problem.kind,
@@ -154,15 +177,23 @@ def take_turn(
         "model": seat.model,
         "persona": seat.persona,
         "temperature": seat.temperature,
-        "saw": seen_by(run.protocol, agent, round, run.agents),
-        "unaided": PROTOCOLS[run.protocol].unaided(agent, round, last_round or run.rounds),
+        "role": seat.role,
+        "ballot": agent < run.agents,
     }
+    facts = implied | facts
+    if messages is not None and "prompt" not in facts:
+        facts |= _quotations(run, problem, TurnRef(agent, round, step), messages, earlier or {}, facts)
+    if "unaided" not in facts:
+        facts["unaided"] = facts["ballot"] and sight.is_unaided(
+            run.protocol, TurnRef(agent, round, step), facts.get("saw"), last_round or run.rounds
+        )
     return TurnTaken(
         run=run.run,
         problem=problem.problem,
         problem_key=problem.problem_key,
         agent=agent,
         round=round,
+        step=step,
         answer=reading.answer,
         correct=answers.is_correct(reading.answer, problem.gold, problem.kind),
         parser=answers.PARSER,
@@ -172,8 +203,26 @@ def take_turn(
         empty=not completion.strip(),
         finish_reason=finish_reason,
         words=_count_words(answers.visible(completion)),
-        prompt_hash=None if messages is None else prompt_hash(messages),
-        prompt=None if messages is None else pack(messages, problem.question, earlier or {}),
         completion=completion,
-        **(implied | facts),
+        **facts,
     )
+
+
+def _quotations(
+    run: RunStarted,
+    problem: ProblemPosed,
+    turn: TurnRef,
+    messages: Sequence[Message],
+    earlier: Completions,
+    facts: Mapping[str, Any],
+) -> dict[str, Any]:
+    """The prompt by reference, and what it shows that the turn saw."""
+    question = problem.question
+    saw = facts["saw"] if "saw" in facts else sight.quoted(run.protocol, turn, messages, question, earlier)
+    if saw is None:
+        prompt = pack(messages, question, {key: text for key, text in earlier.items() if key[1] < turn.round})
+    else:
+        places = (place(seen.agent, seen.round, seen.step) for seen in saw)
+        held = {key: earlier[key] for key in places if key in earlier}
+        prompt = pack(messages, question, held, agent=turn.agent, shortest=sight.SHORTEST)
+    return {"saw": saw, "prompt": prompt, "prompt_hash": prompt_hash(messages)}

@@ -8,13 +8,24 @@ from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar
 import msgspec
 
 from mad_store.generators.recording import events as recording
+from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat, TurnTaken
-from mad_store.schemas.prompts import Message
+from mad_store.schemas.events import (
+    DEBATER,
+    Event,
+    ProblemEnded,
+    ProblemPosed,
+    RunStarted,
+    Seat,
+    TurnRef,
+    TurnTaken,
+)
+from mad_store.schemas.prompts import Message, place
 
 T = TypeVar("T")
 P = ParamSpec("P")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
+_Word = Annotated[str, msgspec.Meta(min_length=1)]
 _Amount = Annotated[float, msgspec.Meta(ge=0)]  # Which refuses NaN, and a log-probability as a confidence.
 
 
@@ -50,6 +61,10 @@ class _Facts(msgspec.Struct):
     overflow: bool | None
     confidence: _Amount | None
     seconds: _Amount | None
+    step: _Count
+    saw: list[Annotated[tuple[int, ...], msgspec.Meta(min_length=2, max_length=3)]] | None
+    role: _Word | None
+    ballot: bool | None
 
 
 class _Settings(msgspec.Struct):
@@ -62,22 +77,26 @@ class _Settings(msgspec.Struct):
     temperatures: list[_Amount | None] | None
     max_tokens: _Count | None
     context: _Count | None
+    roles: list[_Word] | None
+    irregular: bool
 
 
 def start(**settings: Any) -> RunStarted:
     """A run from the arguments of `Store.record`."""
     given = _checked(_Settings(**settings))
     blanks = [None] * len(given.models)
-    columns = given.models, given.personas or blanks, given.temperatures or blanks
+    roles = given.roles or [DEBATER] * len(blanks)
+    columns = given.models, given.personas or blanks, given.temperatures or blanks, roles
     if len(set(map(len, columns))) > 1:
-        raise MadError("models, personas and temperatures each take a list with one entry per seat.")
+        raise MadError("models, personas, temperatures and roles each take a list with one entry per seat.")
+    limits = {"max_tokens": given.max_tokens, "context": given.context}
     seats = [
-        Seat(
-            model=model, persona=persona, temperature=heat, max_tokens=given.max_tokens, context=given.context
-        )
-        for model, persona, heat in zip(*columns, strict=True)
+        Seat(model=model, persona=persona, temperature=heat, role=role, **limits)  # type: ignore[arg-type]
+        for model, persona, heat, role in zip(*columns, strict=True)
     ]
-    return recording.start_run(given.run, given.protocol, seats, given.rounds, task=given.task)
+    return recording.start_run(
+        given.run, given.protocol, seats, given.rounds, task=given.task, irregular=given.irregular
+    )
 
 
 def _locked(method: Callable[Concatenate["Recorder", P], T]) -> Callable[Concatenate["Recorder", P], T]:
@@ -99,13 +118,18 @@ class Recorder:
         self._problems: dict[str, ProblemPosed] = {}
         self._lock = threading.Lock()
         self._keys: set[str] = set()
-        self._taken: dict[str, set[tuple[int, int]]] = {}
-        self._texts: dict[str, dict[tuple[int, int], str]] = {}
+        self._taken: dict[str, set[tuple[int, ...]]] = {}
+        self._texts: dict[str, dict[tuple[int, ...], str]] = {}
+        self._ballots: dict[str, set[tuple[int, int]]] = {}
+        self._ended: set[str] = set()
 
-    def restore(self, problems: Iterable[ProblemPosed], turns: Iterable[TurnTaken]) -> None:
+    def restore(
+        self, problems: Iterable[ProblemPosed], endings: Iterable[ProblemEnded], turns: Iterable[TurnTaken]
+    ) -> None:
         for problem in problems:
             self._problems[problem.problem], self._taken[problem.problem] = problem, set()
             self._keys.add(problem.problem_key)
+        self._ended.update(ending.problem for ending in endings)
         for turn in turns:
             self._note(turn)
 
@@ -157,34 +181,56 @@ class Recorder:
         overflow: bool | None = None,
         confidence: float | None = None,
         seconds: float | None = None,
+        saw: Sequence[Sequence[int]] | None = None,
+        role: str | None = None,
+        step: int = 0,
+        ballot: bool | None = None,
     ) -> TurnTaken:
-        """Record a turn, and return it with its parse. Seats count from 0 and rounds from 1."""
+        """Record a turn, and return it with its parse. Seats and steps count from 0, and rounds from 1.
+
+        `saw` lists the (agent, round) of each turn that the prompt held. Without it, it is what `messages`
+        quote, or else unknown.
+        """
         given = (prompt_tokens, completion_tokens, finish_reason, overflow, confidence, seconds)
-        facts = _checked(_Facts(agent, round, completion, messages, reasoning, *given))  # type: ignore[arg-type]
+        facts = _checked(
+            _Facts(agent, round, completion, messages, reasoning, *given, step, saw, role, ballot)
+        )  # type: ignore[arg-type]
+        if facts.ballot is None:
+            facts.ballot = facts.agent < self._run.agents and recording.casts_ballot(facts.role or DEBATER)
         problem = str(problem)
-        if cause := self._fault(problem, facts.agent, facts.round):
+        if cause := self._fault(problem, facts):
             raise MadError(
                 f'Run "{self._run.run}", problem "{problem}", agent {agent}, round {round}: {cause}'
             )
-        earlier = self._texts.get(problem)
+        stated = {key: value for key, value in msgspec.structs.asdict(facts).items() if value is not None}
+        if facts.saw is not None:
+            stated["saw"] = tuple(sorted({TurnRef(*seen) for seen in facts.saw}, key=in_order))
         turn = recording.take_turn(
-            self._run, self._problems[problem], earlier=earlier, **msgspec.structs.asdict(facts)
+            self._run, self._problems[problem], earlier=self._texts.get(problem), **stated
         )
         self._append(turn)
         self._note(turn)
         return turn
 
-    def _fault(self, problem: str, agent: int, round: int) -> str | None:
+    def _fault(self, problem: str, turn: _Facts) -> str | None:
         run, taken = self._run, self._taken.get(problem)
         if taken is None:
             return "this problem was not posed. Call problem() first."
-        if not (0 <= agent < run.agents and 1 <= round <= run.rounds):
-            return f"the run has agents 0 to {run.agents - 1} and rounds 1 to {run.rounds}."
-        if (agent, round) in taken:
+        if not (0 <= turn.agent < len(run.seats) and 1 <= turn.round <= run.rounds):
+            return f"the run has agents 0 to {len(run.seats) - 1} and rounds 1 to {run.rounds}."
+        if place(turn.agent, turn.round, turn.step) in taken:
             return "this turn is stored already. Ask has() before you generate it."
-        for seen in recording.seen_by(run.protocol, agent, round, run.agents):
-            if (seen.agent, seen.round) not in taken:
-                return f"it follows agent {seen.agent}, round {seen.round}. Record that turn first."
+        if problem in self._ended:
+            return "this problem has ended."
+        if not run.irregular and (turn.step or not turn.ballot):
+            return "the run takes one ballot per seat and round. Open it with roles=[…] or irregular=True."
+        if turn.ballot and turn.agent >= run.agents:
+            return f"a {run.seats[turn.agent].role} casts no ballot."
+        if turn.ballot and (turn.agent, turn.round) in self._ballots.get(problem, ()):
+            return "the seat has cast its ballot in this round. Give its other turns ballot=False."
+        for seen in turn.saw or ():
+            if place(*seen) not in taken:
+                return f"it saw agent {seen[0]}, round {seen[1]}. Record that turn first."
         return None
 
     def _append(self, event: Event) -> None:
@@ -194,28 +240,57 @@ class Recorder:
         self._sink.append(event)
 
     def _note(self, turn: TurnTaken) -> None:
-        taken = self._taken[turn.problem]
-        taken.add((turn.agent, turn.round))
-        self._texts.setdefault(turn.problem, {})[turn.agent, turn.round] = turn.completion
-        if len(taken) == self._run.agents * self._run.rounds:
-            del self._texts[turn.problem]
+        key = place(turn.agent, turn.round, turn.step)
+        self._taken[turn.problem].add(key)
+        self._texts.setdefault(turn.problem, {})[key] = turn.completion
+        if turn.ballot:
+            self._ballots.setdefault(turn.problem, set()).add((turn.agent, turn.round))
+        self._forget(turn.problem)
 
-    def has(self, problem: str | int, agent: int, round: int) -> bool:
+    def _forget(self, problem: str) -> None:
+        if self.done(problem):
+            self._texts.pop(problem, None)
+            self._ballots.pop(problem, None)
+
+    @_locked
+    def end(self, problem: str | int) -> None:
+        """Say that a problem of an irregular run has all its turns."""
+        self._end(str(problem))
+
+    def _end(self, problem: str) -> None:
+        if self.done(problem):
+            return
+        if not self._run.irregular:
+            raise MadError(f'Run "{self._run.run}" cannot end a problem early. Open it with irregular=True.')
+        if not self._taken.get(problem):
+            raise MadError(f'Run "{self._run.run}", problem "{problem}": it has no turn, so it cannot end.')
+        last = max(key[1] for key in self._taken[problem])
+        self._append(ProblemEnded(run=self._run.run, problem=problem, round=last))
+        self._ended.add(problem)
+        self._forget(problem)
+
+    def has(self, problem: str | int, agent: int, round: int, step: int = 0) -> bool:
         """Whether this turn is stored."""
-        return (agent, round) in self._taken.get(str(problem), ())
+        return place(agent, round, step) in self._taken.get(str(problem), ())
 
     def done(self, problem: str | int) -> bool:
         """Whether every turn of this problem is stored."""
+        if self._run.irregular:
+            return str(problem) in self._ended
         return len(self._taken.get(str(problem), ())) == self._run.agents * self._run.rounds
 
     @_locked
-    def completions(self, problem: str | int) -> dict[tuple[int, int], str]:
-        """The stored completions of a problem that is not done, by agent and round, to resume it from."""
+    def completions(self, problem: str | int) -> dict[tuple[int, ...], str]:
+        """The stored completions of a problem that is not done, by agent, round and any step above 0."""
         return dict(self._texts.get(str(problem), {}))
 
     def flush(self) -> None:
         """Wait until every turn so far is on disk."""
         self._sink.flush()
+
+    @property
+    def any_done(self) -> bool:
+        return any(map(self.done, self._problems))
 
     @property
     def whole(self) -> bool:
@@ -224,6 +299,8 @@ class Recorder:
     @_locked
     def finish(self) -> None:
         """Declare the run complete although some problems stopped before the last round."""
+        for problem in list(self._texts) if self._run.irregular else ():
+            self._end(problem)
         if not self._finished:
             self._mark(True)
             self._finished = True

@@ -124,6 +124,7 @@ class Transcript:
                 *place,
                 reply.completion,
                 messages=messages,
+                saw=seen_by(plan.start.protocol, *place, plan.start.agents),
                 earlier={seen: self.turns[seen].completion for seen in self._seen(place)},
                 reasoning=reply.reasoning,
                 prompt_tokens=reply.prompt_tokens,

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mad_store.db.handle import Handle
@@ -12,38 +13,19 @@ from mad_store.schemas.errors import MadError
 if TYPE_CHECKING:
     from mad_store.generators.recording.recorder import Recorder
 
+logger = logging.getLogger(__name__)
+
 
 @contextlib.contextmanager
 def record(
-    handle: Handle,
-    run: str,
-    *,
-    models: Sequence[str],
-    protocol: str = "debate",
-    rounds: int = 1,
-    task: str | None = None,
-    personas: Sequence[str | None] | None = None,
-    temperatures: Sequence[float | None] | None = None,
-    max_tokens: int | None = None,
-    context: int | None = None,
-    tags: Mapping[str, object] | None = None,
+    handle: Handle, run: str, tags: Mapping[str, object] | None, **settings: Any
 ) -> Iterator[Recorder]:
     from mad_store.generators.recording.events import tag_run
     from mad_store.generators.recording.recorder import Recorder, start
     from mad_store.log.admission import stamped, standing
     from mad_store.schemas.events import RunAmended
 
-    started = start(
-        run=run,
-        protocol=protocol,
-        rounds=rounds,
-        task=task,
-        models=models,
-        personas=personas,
-        temperatures=temperatures,
-        max_tokens=max_tokens,
-        context=context,
-    )
+    started = start(run=run, **settings)
     with handle.writer([started, *tag_run(run, tags or {})], [run]) as writer:
         life: dict[tuple[str, str, str], Any] = standing(handle.log.snapshot({run}), [run])
         finished = life.get((run, "finished", ""))
@@ -59,7 +41,11 @@ def record(
             writer.append(life[run, "finished", ""])
 
         recorder = Recorder(started, writer, mark, finished=bool(finished and finished.value is not None))
-        recorder.restore(handle.events("problems", [run]), handle.events("turns", [run]))
+        recorder.restore(*(handle.events(table, [run]) for table in ("problems", "endings", "turns")))
         yield recorder
         if recorder.whole:
             recorder.finish()
+        elif started.irregular and not recorder.any_done:
+            logger.warning(
+                'No problem of "%s" has ended, so none is scored. Call end() after its last turn.', run
+            )
