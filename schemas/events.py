@@ -60,6 +60,11 @@ class Seat(Struct, frozen=True, kw_only=True):
     source_agent: Annotated[int | None, doc("The lending run's seat.")] = None
     source_round: Annotated[int | None, doc("The lending run's round.")] = None
     role: Role = DEBATER
+    label: Annotated[str | None, doc("The label of the model's table in a study file.")] = None
+    options: Annotated[str | None, doc("The engine options that shape a reply, as JSON without secrets.")] = (
+        None
+    )
+    served: Annotated[str | None, doc("What the server says that it serves under the model's name.")] = None
 
 
 class RunStarted(Struct, frozen=True, kw_only=True):
@@ -80,6 +85,7 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     engine: Annotated[str | None, doc("The engine that generated the turns.")] = None
     engine_version: Annotated[str | None, doc("Its version when the run started.")] = None
     source: Annotated[str | None, doc("The format that the run was imported from.")] = None
+    salt: Annotated[str | None, doc("The labels that enter its seeds, where a model has several.")] = None
     irregular: Annotated[
         bool, doc("A problem may end early, or hold other turns than one ballot per debater and round.")
     ] = False
@@ -120,7 +126,7 @@ class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):
     how: How = None
     unaided: Annotated[bool, doc("It saw no other agent; of a solo run, the last round alone.")]
     overflow: Annotated[bool | None, doc("The prompt did not fit, or the window ended the text.")] = None
-    truncated: Annotated[bool | None, doc("The cap ended the text.")] = None
+    truncated: Annotated[bool | None, doc("The cap, or a server's filter, ended the text.")] = None
     empty: Annotated[bool, doc("The completion is blank.")]
     finish_reason: Annotated[str | None, doc("Why the engine stopped, in its own word.")] = None
     prompt_tokens: PromptTokens = None

@@ -28,6 +28,13 @@ def is_fault(finish_reason: str | None) -> bool:
     return meaning(finish_reason) == "fault"
 
 
+def token_count(value: object) -> int | None:
+    """A count as its source gave it, or None if it is no whole number that a text could have."""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return int(value) if 0 <= value < 2**31 and value == int(value) else None
+
+
 def overflow_and_truncated(
     finish_reason: str | None, completion: str, overflow: bool | None = None, truncated: bool | None = None
 ) -> tuple[bool | None, bool | None]:

@@ -26,7 +26,7 @@ _FROZEN = {
 }
 """The fields that release 0.2.0 hashed, by class. Never change these."""
 
-_WHEN_SET = {"RunStarted": "irregular", "Seat": "role"}
+_WHEN_SET = {"RunStarted": "irregular salt", "Seat": "role"}
 """Later fields, which count only where they differ from their default."""
 
 
@@ -80,6 +80,8 @@ def differences(stored: RunStarted, new: RunStarted) -> Iterator[tuple[str, Any,
     )
     for key in old | now:
         if old.get(key) == now.get(key) or (old.get(key) is None and _unrecorded(key)):
+            continue
+        if key.endswith(".served") and now.get(key) is None:  # Not every engine says what it serves.
             continue
         if stored.agents == new.agents or not key.startswith("seats"):
             yield key, old.get(key), now.get(key)

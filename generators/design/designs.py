@@ -48,6 +48,8 @@ class Member(Struct, frozen=True, kw_only=True):
     label: str
     """The model as a run's name and tags show it."""
     spec: ModelSpec
+    table: str | None = None
+    """The label of its table in a study file."""
     max_tokens: int | None = None
     persona: Persona | None = None
     temperature: float = 1.0
@@ -155,7 +157,7 @@ def seat_team(
             f"There are {len(given)} personas for {agents} seats. Give one for all, or one per seat."
         )
     if temperature is None:
-        temperature = 1.0 if any(given) else protocol_named(protocol).temperature
+        temperature = protocol_named(protocol).temperature
     spread = temperature in (None, "spread")
     size = agents if spread else min(agents, math.lcm(len(team), len(given) or 1))
     return tuple(

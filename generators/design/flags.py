@@ -1,6 +1,7 @@
 """One run, and its control, designed from the options of `mad run`."""
 
 import math
+from collections.abc import Callable, Iterable
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,8 @@ from msgspec.structs import replace
 from mad_store.generators import tasks
 from mad_store.generators.design import designs
 from mad_store.generators.design.designs import Design, Member, Persona, TaskSpec
-from mad_store.generators.engines import ENGINES
+from mad_store.generators.design.kinship import ran_personas_at_1
+from mad_store.generators.engines import ENGINES, options
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.protocols import protocol_named
 from mad_store.generators.seeds import draw_seed
@@ -76,8 +78,14 @@ def read_flags(values: dict[str, Any], *, study: bool) -> Flags:
     return flags
 
 
-def design_run(flags: Flags, base: RunStarted | None) -> list[Design]:
-    """`base` is the run to extend. It supplies whatever the flags leave out."""
+def design_run(
+    flags: Flags, base: RunStarted | None, stored: Callable[[list[str]], Iterable[RunStarted]]
+) -> list[Design]:
+    """`base` is the run to extend, and supplies whatever the flags leave out. `stored` finds runs by name."""
+    if flags.personas and flags.temperature is None and not base:
+        as_begun = design_run(replace(flags, temperature=1.0), None, stored)
+        if any(map(ran_personas_at_1, stored([as_begun[0].name]))):
+            return as_begun
     if base:
         flags = _inherit(flags, base)
     if not (flags.task and (flags.models or base)):
@@ -130,15 +138,20 @@ def _member(flags: Flags, model: str, place: int) -> Member:
 
 def _roster(flags: Flags, protocol: str, agents: int, base: RunStarted | None) -> tuple[Member, ...]:
     team = [_member(flags, model, place) for place, model in enumerate(flags.models)]
-    if base:
-        seats = repeating_unit(base.seats)
-        team = team or [_member(flags, seat.model or "", 0) for seat in seats]
-        if flags.temperature is None and not flags.personas:
-            size = min(agents, math.lcm(len(team), len(seats)))
-            return tuple(map(_as_seated, designs.repeated(team, size), cycle(seats)))
-        team = list(map(_as_seated, team, cycle(seats)))
     given = [designs.persona_named(text, {}) for text in flags.personas]
-    return designs.seat_team(protocol, team, given, agents, flags.temperature)
+    if not base:
+        return designs.seat_team(protocol, team, given, agents, flags.temperature)
+    seats = repeating_unit(base.seats)
+    team = team or [_member(flags, seat.model or "", place) for place, seat in enumerate(seats)]
+    size = min(agents, math.lcm(len(team), len(seats)))
+    seated = tuple(map(_as_seated, designs.repeated(team, size), cycle(seats)))
+    if flags.temperature is None and not given:
+        return seated
+    given = given or [member.persona for member in seated]
+    roster = designs.seat_team(protocol, seated, given, agents, flags.temperature)
+    if flags.temperature is not None:
+        return roster
+    return tuple(replace(new, temperature=old.temperature) for new, old in zip(roster, cycle(seated)))
 
 
 def _as_seated(member: Member, seat: Seat) -> Member:
@@ -152,10 +165,12 @@ def _as_seated(member: Member, seat: Seat) -> Member:
             revision=spec.revision or (seat.revision if spec.name == seat.model else None),
             quantization=spec.quantization or seat.quantization,
             template_options=spec.template_options or msgspec.json.decode(seat.template_options or "{}"),
+            engine_options=options.restored(seat.options) | spec.engine_options,
         ),
+        table=seat.label,
         max_tokens=member.max_tokens or seat.max_tokens,
         persona=Persona(seat.persona, seat.persona_prompt or "") if seat.persona else None,
-        temperature=seat.temperature or 0.0,
+        temperature=1.0 if seat.temperature is None else seat.temperature,
     )
 
 

@@ -1,6 +1,6 @@
 """Who sits where in a study's arm: its teams, crossed with orders and personas."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,12 +10,12 @@ from mad_store.generators import personas
 from mad_store.generators.design import designs
 from mad_store.generators.design.designs import Member, Persona, short
 from mad_store.generators.design.flags import Flags
+from mad_store.generators.design.kinship import Tagged, ran_personas_at_1
 from mad_store.generators.design.studies import Arm, Model, Personas, Study, Team, listed, teams_of
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.personas.pool import POOLS
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import RunStarted
 
 _CHOOSERS = {"maxdet": 1, "maxmin": 1, "ladder": 11}
 """The ways to choose personas, and how many teams each gives."""
@@ -44,13 +44,14 @@ class Lineups:
         folder: Path,
         study: Study,
         flags: Flags,
-        stored: Iterable[tuple[RunStarted, Mapping[str, str]]],
+        stored: Sequence[Tagged],
         *,
         embed: bool,
     ) -> None:
         self._folder, self._study, self._flags, self._embed = folder, study, flags, embed
         self._personas: dict[str, Persona | None] = {}
         self._chosen: dict[tuple[object, ...], _Cast] = {}
+        self._personas_at_1 = any(ran_personas_at_1(run) for run, _ in stored)
         # Float noise in another machine's embeddings could change a team, so a stored one stands.
         for run, tags in stored:
             if {"chosen_from", "personas"} <= tags.keys() and tags.get("size") == str(run.agents):
@@ -82,10 +83,14 @@ class Lineups:
                     per_seat = len(condition) if isinstance(condition, list) else 0
                     agents = designs.team_size(protocol, cell["agents"], len(members), per_seat)
                     for cast in self._casts(condition, arm, roles, labels, agents):
+                        # A chosen team is diverse by its personas in place of its temperatures.
+                        chosen = isinstance(condition, str) and condition in _CHOOSERS
+                        usual = 1.0 if chosen or (self._personas_at_1 and any(cast.personas)) else None
+                        temperature = usual if cell["temperature"] is None else cell["temperature"]
                         yield Lineup(
                             "-".join(filter(None, (lineup, short(order) if order else "", cast.name))),
                             tags | cast.tags | {key: str(value) for key, value in team.tags.items()},
-                            designs.seat_team(protocol, members, cast.personas, agents, cell["temperature"]),
+                            designs.seat_team(protocol, members, cast.personas, agents, temperature),
                             agents,
                         )
 
@@ -110,7 +115,8 @@ class Lineups:
         # A key goes only where it was meant to: the flag's key to the flag's server.
         key = spec.api_key_env or (flags.api_key_env if not (model.base_url and flags.base_url) else None)
         spec = replace(spec, context=context, api_key_env=key, engine_options=options)
-        return Member(label=designs.model_label(label), spec=spec, max_tokens=cap)
+        table = label if label in self._study.model and label != spec.name else None
+        return Member(label=designs.model_label(label), spec=spec, table=table, max_tokens=cap)
 
     def _persona(self, text: str) -> Persona | None:
         if text not in self._personas:

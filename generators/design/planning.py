@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from mad_store.generators import engines, tasks
 from mad_store.generators.design.designs import Design, Member, repeated
+from mad_store.generators.design.kinship import Kin, Tagged, draws_of, is_from_0_2, voices_of
+from mad_store.generators.engines import options
 from mad_store.generators.engines.base import ModelInfo, ModelSpec
 from mad_store.generators.protocols import PROTOCOLS
 from mad_store.generators.protocols.prompts import templates_for
 from mad_store.generators.recording.events import pose_problems, start_run, tag_run
-from mad_store.schemas import identity
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat
-from mad_store.schemas.rosters import repeating_unit
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +43,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     models: tuple[str, ...]
     """Each seat's key among the planner's models."""
     draws: str
+    """The source of its seeds."""
+    family: str
+    """Equal for nested runs, which alone may share turns."""
+    donors: Sequence[RunStarted] = ()
+    """The stored runs that may lend it theirs."""
 
     def events(self) -> Iterator[Event]:
         yield self.start
@@ -65,17 +70,16 @@ def window_needed(start: RunStarted) -> int:
     return start.rounds * (sum(caps) if heard else max(caps))
 
 
-def draws_of(start: RunStarted, roster: Sequence[Seat]) -> str:
-    """Equal for runs that differ only in rounds, problems or number of samples, and for no others."""
-    team = repeating_unit(roster) if start.protocol == "sample" else start.seats
-    return identity.draws(start, team)
-
-
 class Planner:
-    """Consults each model and loads each task once, however many runs use it. `stored` are resumed."""
+    """Consults each model and loads each task once, however many runs use it.
 
-    def __init__(self, stored: Iterable[RunStarted]) -> None:
+    `stored` are resumed, and `earlier` may lend their turns.
+    """
+
+    def __init__(self, stored: Iterable[RunStarted], earlier: Sequence[Tagged] = ()) -> None:
+        self._kin = Kin(earlier)
         self._stored = {run.run: run for run in stored}
+        self._began_in_0_2 = any(map(is_from_0_2, [*self._stored.values(), *(run for run, _ in earlier)]))
         self.models: dict[str, ModelSpec] = {}
         self._infos: dict[str, ModelInfo] = {}
         self._tasks: dict[bytes, tasks.Task] = {}
@@ -84,8 +88,11 @@ class Planner:
 
     def plan(self, designs: Iterable[Design]) -> list[Plan]:
         designs = list(designs)
+        members = [member for design in designs for member in design.roster]
+        for member in members:
+            self._kin.know(member.spec.name, member.table)
         plans = [self._plan(design) for design in designs]
-        self._require_stated_caps([member for design in designs for member in design.roster])
+        self._require_stated_caps(members)
         return plans
 
     def _plan(self, design: Design) -> Plan:
@@ -111,7 +118,8 @@ class Planner:
         models = [self._as_begun(member.spec, next(seated)) for member in design.roster]
         infos = [self._infos[model] for model in models]
         roster = [
-            _seat(member, info, design.top_p) for member, info in zip(design.roster, infos, strict=True)
+            self._as_applied(_seat(member, info, design.top_p), info, design)
+            for member, info in zip(design.roster, infos, strict=True)
         ]
         start = start_run(
             design.name,
@@ -134,14 +142,33 @@ class Planner:
             )
         if subset not in self._posed:
             self._posed[subset] = pose_problems(start, task.problems)
+        donors = self._kin.of(start, roster, design.tags)
+        begun = stored or next(iter(donors), None)
+        start = replace(start, salt=begun.salt if begun else self._kin.salt(roster))
+        # A stored run keeps its seeds, though today's start may hold settings that it did not record.
+        draws = draws_of(replace(start, templates=stored.templates) if stored else start, roster)
         return Plan(
             start=start,
             tags=design.tags,
             problems=self._posed[subset],
             models=repeated(models, design.agents),
-            # A stored run keeps its seeds, though today's start may hold settings that it did not record.
-            draws=draws_of(replace(start, templates=stored.templates) if stored else start, roster),
+            draws=draws,
+            family=draws + voices_of(start, roster),
+            donors=[run for run in donors if run.salt == start.salt],
         )
+
+    def _as_applied(self, seat: Seat, info: ModelInfo, design: Design) -> Seat:
+        """A seat records no temperature that its server does not apply, unless its runs began that way."""
+        if info.sampling == "free" or (info.sampling == "ignored" and self._began_in_0_2):
+            return seat
+        spread = len({member.temperature for member in design.roster}) > 1
+        if seat.top_p != 1 or not (spread or seat.temperature == 1):
+            does = "takes no other than 1" if info.sampling == "fixed" else "ignores both while it thinks"
+            raise MadError(
+                f'Run "{design.name}" sets a temperature or top_p, but {seat.model} {does}. Leave them out.'
+            )
+        value = 1.0 if info.sampling == "fixed" else None
+        return replace(seat, temperature=value, top_p=value)
 
     def _consult(self, spec: ModelSpec) -> str:
         key = msgspec.json.encode(spec, order="sorted").decode()
@@ -183,12 +210,15 @@ class Planner:
 
 
 def _seat(member: Member, info: ModelInfo, top_p: float) -> Seat:
-    options = member.spec.template_options
+    template = member.spec.template_options
     return Seat(
         model=member.spec.name,
         revision=info.revision,
         quantization=info.quantization,
-        template_options=msgspec.json.encode(options, order="sorted").decode() if options else None,
+        template_options=msgspec.json.encode(template, order="sorted").decode() if template else None,
+        label=member.table,
+        options=options.recorded(member.spec.engine_options),
+        served=info.served,
         persona=member.persona.name if member.persona else None,
         persona_prompt=member.persona.prompt if member.persona else None,
         temperature=member.temperature,

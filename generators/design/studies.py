@@ -20,7 +20,7 @@ from mad_store.generators.design.designs import (
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.inputs import files
 from mad_store.generators.protocols.prompts import unfilled
-from mad_store.schemas.errors import MadError
+from mad_store.schemas.errors import MadError, near
 
 logger = logging.getLogger(__name__)
 
@@ -127,7 +127,7 @@ def read_study(path: Path) -> Study:
             tables[label] = convert(values, shape, table, label)
     if not study.arms:
         raise MadError(f'{path} has no arms. Add a table such as [arms.debate], with protocol = "debate".')
-    _warn_of_slips(path, study)
+    _check_for_slips(path, study)
     return study
 
 
@@ -140,16 +140,23 @@ def teams_of(arm: Arm) -> list[Team]:
     return [*(Team(seats=[model]) for model in listed(arm.models or [])), *mixed]
 
 
-def _warn_of_slips(path: Path, study: Study) -> None:
+def _check_for_slips(path: Path, study: Study) -> None:
     """What is valid but has no effect is most often a slip of the pen, and would change a study unseen."""
     arms = [study, *study.arms.values()]
     teams = [team for arm in arms for team in teams_of(arm)]
     used = {
         "model": {label for team in teams for label in team.seats or team.roles.values()},
-        "task": {label for arm in arms for label in listed(arm.tasks)},
+        "task": {label for arm in arms for label in listed(arm.tasks or [])},
     }
     for table, labels in used.items():
-        for label in sorted(getattr(study, table).keys() - labels):
+        tables = getattr(study, table)
+        for label in sorted(tables.keys() - labels):
+            if bare := labels - tables.keys():
+                raise MadError(
+                    f'{path}: no arm names the {table} "{label}", so its table would have no effect. '
+                    f"The arms name these without a table: {near(label, bare)}. "
+                    "Mend the label, or remove the table."
+                )
             logger.warning('%s: no arm names the %s "%s", so its table has no effect.', path, table, label)
     for owner in (*arms, *study.task.values()):
         for name, template in owner.templates.items():

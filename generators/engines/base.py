@@ -1,7 +1,7 @@
 """The interface that every engine has. One engine serves one model."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
@@ -33,6 +33,10 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     """The window in force: the one asked for, else the engine's. None if a server does not say."""
     revision: str | None = None
     quantization: str | None = None
+    served: str | None = None
+    """What a server says that it serves under the model's name, such as a checkpoint's path."""
+    sampling: Literal["free", "fixed", "ignored"] = "free"
+    """Whether the temperature and `top_p` can be chosen, can only be 1, or have no effect."""
 
 
 class Request(Struct, frozen=True, kw_only=True):

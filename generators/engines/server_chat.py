@@ -60,6 +60,7 @@ class ServerChat:
             context=turns.window_of(spec, self._limit),
             revision=spec.revision,
             quantization=spec.quantization,
+            served=self._model.root and self._endpoint.redact(self._model.root),
         )
 
     async def _models(self, path: str) -> list[Model]:

@@ -29,6 +29,7 @@ _NO_SYSTEM = re.compile(r"system.{0,20}(role|support)|role.{0,40}system|must alt
 class Model(Struct):
     id: str
     owned_by: str | None = None
+    root: str | None = None
     max_model_len: int | None = None
     context_length: int | None = None
 

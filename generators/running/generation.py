@@ -8,10 +8,10 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from mad_store.generators.design.planning import Plan, draws_of, window_needed
+from mad_store.generators.design.planning import Plan, window_needed
 from mad_store.generators.running.scheduler import Job, Progress, Source
 from mad_store.generators.running.transcripts import transcripts
-from mad_store.schemas.events import RunStarted, TurnTaken
+from mad_store.schemas.events import TurnTaken
 
 HELD = 200_000
 """Stored turns that are read into memory at a time when runs are resumed or extended."""
@@ -45,27 +45,23 @@ class _Family:
 class Generation:
     """Surveys the plans against the store when it is made.
 
-    `read` streams runs' turns in key order, and `counts` gives each run's turns within the shard. A donor
-    is a stored run that may lend its turns: to the plan named with it, or else to any with its draws.
+    `read` streams runs' turns in key order, and `counts` gives each run's turns within the shard.
     """
 
     def __init__(
         self,
         plans: Sequence[Plan],
-        donors: Iterable[tuple[RunStarted, Plan | None]],
         read: Callable[[Sequence[str]], Iterator[TurnTaken]],
         counts: Mapping[str, int],
         shard: tuple[int, int],
     ) -> None:
         self._plans, self._read, self._counts, self._shard = plans, read, counts, shard
         self._families: dict[str, _Family] = defaultdict(_Family)
-        for plan in plans:
-            self._families[plan.draws].plans.append(plan)
         planned = {plan.start.run for plan in plans}
-        for donor, heir in donors:
-            family = self._families.get(heir.draws if heir else draws_of(donor, donor.seats))
-            if family and donor.run not in planned:
-                family.donors.append(donor.run)
+        for plan in plans:
+            family = self._families[plan.family]
+            family.plans.append(plan)
+            family.donors = sorted({*family.donors, *(run.run for run in plan.donors)} - planned)
         self._to_generate, self._to_share, self._stored = Counter[str](), Counter[str](), Counter[str]()
         self._generated, self._shared = Counter[str](), Counter[str]()
         self.failures = Counter[str]()

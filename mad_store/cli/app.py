@@ -38,6 +38,16 @@ def function(command: str) -> Callable[..., None]:
     return getattr(module, f"{command}_" if keyword.iskeyword(command) else command)
 
 
+class Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse a second value for an option that takes one: the first would be dropped unseen."""
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            if given.count(option) > 1 and not (option.multiple or option.is_flag):
+                raise MadError(f"{option.opts[0]} takes one value, but is given twice. Keep one.")
+        return super().parse_args(ctx, args)
+
+
 class Commands(TyperGroup):
     """Builds only the command that is called: building them all doubles the time of `mad --help`."""
 
@@ -49,7 +59,7 @@ class Commands(TyperGroup):
         if cmd_name not in COMMANDS:
             return None
         single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name)(function(cmd_name))
+        single.command(cmd_name, cls=Command)(function(cmd_name))
         return typer.main.get_command(single)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:

@@ -101,7 +101,7 @@ def run(
         _option("--persona", "P", "A name such as low-agreeableness, a prompt, or none. Once, or per seat."),
     ] = None,
     temperature: Annotated[
-        Text, _option("--temperature", "X|spread", "Default: spread for a debate without personas, else 1.")
+        Text, _option("--temperature", "X|spread", "Default: spread for a debate, else 1.")
     ] = None,
     top_p: Annotated[float | None, _option("--top-p", "X", "The nucleus-sampling bound. Default: 1.")] = None,
     max_tokens: Annotated[

@@ -5,8 +5,11 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from mad_store.db.handle import Handle
 from mad_store.schemas.errors import MadError
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 
     from mad_store.generators.design.designs import Design
     from mad_store.generators.design.flags import Flags
+    from mad_store.generators.design.kinship import Tagged
     from mad_store.generators.design.planning import Plan
     from mad_store.generators.running.scheduler import Progress, Scheduler
     from mad_store.schemas.events import RunStarted
@@ -89,20 +93,18 @@ def run(
     designs, earlier = (
         _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
     )
-    planner = Planner(handle.events("runs", [design.name for design in designs]))
+    planner = Planner(handle.events("runs", [design.name for design in designs]), earlier)
     plans = planner.plan(designs)
-    donors: list[tuple[RunStarted, Plan | None]] = [(run, None) for run in earlier]
     if extend is not None:
-        _require_nested(handle, earlier[0], plans[0])
-        donors[0] = earlier[0], plans[0]
+        _require_nested(handle, earlier[0][0], plans[0])
+        plans[0] = replace(plans[0], donors=[earlier[0][0]])
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-    return _generate(handle, plans, donors, scheduler, shard, progress or (lambda *_: None))
+    return _generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
 
 
 def _generate(
     handle: Handle,
     plans: Sequence[Plan],
-    donors: Sequence[tuple[RunStarted, Plan | None]],
     scheduler: Scheduler | None,
     shard: tuple[int, int],
     progress: Progress,
@@ -116,10 +118,10 @@ def _generate(
     admission.check_starts(handle.log.snapshot(), list(admission.stamped(starts)))
 
     def counts() -> Mapping[str, int]:
-        return _turns_in_shard(handle, {*names, *(run.run for run, _ in donors)}, *shard)
+        return _turns_in_shard(handle, {*names, *(run.run for plan in plans for run in plan.donors)}, *shard)
 
     def survey() -> Generation:
-        return Generation(plans, donors, lambda runs: handle.events("turns", runs), counts(), shard)
+        return Generation(plans, lambda runs: handle.events("turns", runs), counts(), shard)
 
     work = survey()
     if scheduler is None:
@@ -159,26 +161,27 @@ def _turns_in_shard(handle: Handle, runs: set[str], index: int, count: int) -> M
     return {row["run"]: row["turns"] for row in handle.rows(turns.group_by("run").agg(turns=turns.count()))}
 
 
-def _design_run(handle: Handle, flags: Flags) -> tuple[list[Design], list[RunStarted]]:
+def _design_run(handle: Handle, flags: Flags) -> tuple[list[Design], list[Tagged]]:
     """The designs; and the run that they extend, followed by its control if it has one."""
     from mad_store.generators.design.flags import design_run
 
+    stored = partial(handle.events, "runs")
     if flags.extend is None:
-        return design_run(flags, None), []
+        return design_run(flags, None, stored), []
     runs = handle.rows(handle.scope(flags.extend).runs.select("run", "status"))
     if len(runs) > 1:
         raise MadError(f'--extend takes one run, but "{flags.extend}" selects {len(runs)}. Give its name.')
     base = next(handle.events("runs", [runs[0]["run"]]))
-    designs = design_run(flags, base)
+    designs = design_run(flags, base, stored)
     if runs[0]["status"] != "complete":
         raise MadError(f'Run "{base.run}" is partial. Finish it first, by running its own command again.')
     control = {f"{base.run}-control"}.intersection(handle.scope().names)
-    return designs, [base, *handle.events("runs", control)]
+    return designs, [(run, {}) for run in (base, *stored(control))]
 
 
 def _design_study(
     handle: Handle, path: Path, flags: Flags, dry_run: bool
-) -> tuple[list[Design], list[RunStarted]]:
+) -> tuple[list[Design], list[Tagged]]:
     """The designs, and the runs that the study has stored so far."""
     from mad_store.generators.design.crossing import design_study
     from mad_store.generators.design.lineups import Lineups
@@ -191,14 +194,12 @@ def _design_study(
         runs = handle.scope().runs
         mine = runs.filter(runs.tags["study"] == study.name).select("run", "tags")
         tags = {row["run"]: dict(row["tags"]) for row in handle.rows(mine)}
-    earlier = list(handle.events("runs", tags))
-    lineups = Lineups(path.parent, study, flags, [(run, tags[run.run]) for run in earlier], embed=not dry_run)
+    earlier = [(run, tags[run.run]) for run in handle.events("runs", tags)]
+    lineups = Lineups(path.parent, study, flags, earlier, embed=not dry_run)
     return design_study(path, study, flags, lineups), earlier
 
 
 def _require_nested(handle: Handle, base: RunStarted, plan: Plan) -> None:
-    from msgspec.structs import replace
-
     from mad_store.log import admission
 
     new = replace(plan.start, run=base.run, rounds=base.rounds, planned=base.planned)

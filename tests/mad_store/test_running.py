@@ -55,7 +55,7 @@ def test_personas_go_to_their_seats(store, mad, fake):
     personas = ["none", "Low_Agreeableness", "You are a pirate."]
     mad(*RUN, "--rounds", 1, "--name", "r", *(word for one in personas for word in ("--persona", one)))
     assert seats(store, "r", "persona") == [None, "low-agreeableness", "You are a pirate."]
-    assert seats(store, "r", "temperature") == [1.0] * 3
+    assert seats(store, "r", "temperature") == pytest.approx([3 / 6, 4 / 6, 5 / 6])
     systems = [request.messages[0]["content"].partition("\n\n")[2] for _, request in fake.sent[:3]]
     assert systems == ["", TRAITS["low-agreeableness"], "You are a pirate."]
     assert len(set(TRAITS.values())) == 8
@@ -94,9 +94,13 @@ def test_an_extended_run_is_what_it_would_have_been_alone(
     store, mad, fake, base, more, expected, repeat_flags
 ):
     mad(*RUN, *base, "--name", "base")
-    flags = (*RUN, *base) if repeat_flags else ("run", "--format", "json")
-    assert counts(mad(*flags, *more, "--extend", "base", "--name", "more").rows) == [expected]
-    mad(*RUN, *base, *more, "--name", "alone")
+    words = (*RUN[1:], *base)
+    kept = [
+        word for pair in zip(words[::2], words[1::2], strict=True) if pair[0] not in more for word in pair
+    ]
+    flags = kept if repeat_flags else ("--format", "json")
+    assert counts(mad("run", *flags, *more, "--extend", "base", "--name", "more").rows) == [expected]
+    mad("run", *kept, *more, "--name", "alone")
     old, new, alone = (turns(store, run) for run in ("base", "more", "alone"))
     for key in ("seed", "completion", "prompt_hash", "unaided"):
         assert {place: turn[key] for place, turn in new.items()} == {

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.generators import personas, tasks
 from mad_store.generators.running import generation
 from tests.scripted import script
@@ -128,9 +128,9 @@ def test_nested_runs_resume_together(mad, fake, study):
 def test_partial_runs_are_read_together(mad, fake, study, monkeypatch, together, passes):
     text = BASE + 'models = ["m", "n"]\nseeds = [0, 1, 2, 3, 4, 5]\n[arms.debate]\nrounds = 2'
     study(text, "--shard", "0/2")
-    reads, events = [], Store._events
+    reads, events = [], Handle.events
     monkeypatch.setattr(generation, "TOGETHER", together)
-    monkeypatch.setattr(Store, "_events", lambda self, *what: reads.append(what[0]) or events(self, *what))
+    monkeypatch.setattr(Handle, "events", lambda self, *what: reads.append(what[0]) or events(self, *what))
     assert {(row["generated"], row["stored"]) for row in study(text).rows} == {(6, 6)}
     assert reads.count("turns") == 2 * passes  # Once to count what is missing, and once to supply it.
     assert mad("verify").code == 0
@@ -144,15 +144,13 @@ def test_an_arm_named_after_a_protocol_has_it(fake, study):
 
 def test_what_has_no_effect_gets_a_warning(fake, study):
     result = study(
-        BASE
-        + 'models = "m"\n[arms.solo]\n[model.M]\nmax_tokens = 9\n[task.Arithmetic]\ndifficulty = "hard"\n'
+        BASE + 'models = "m"\n[arms.solo]\n[model.m]\n[model.spare]\nmax_tokens = 9\n'
         "[templates]\nfirst = '{question} {choices} Write \\boxed{answer}, or \\frac{num}{den}.'",
         "--dry-run",
     )
     warnings = [line.partition("s.toml: ")[2] for line in result.err.splitlines() if "s.toml: " in line]
     assert warnings == [
-        'no arm names the model "M", so its table has no effect.',
-        'no arm names the task "Arithmetic", so its table has no effect.',
+        'no arm names the model "spare", so its table has no effect.',
         'the template "first" has no {choices}, so that is sent as it is.',
     ]
 
