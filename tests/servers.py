@@ -145,15 +145,24 @@ def dead_url():
         yield f"http://127.0.0.1:{held.getsockname()[1]}/v1"
 
 
-@contextlib.contextmanager
+def free_port():
+    with dead_url() as url:
+        return httpx.URL(url).port
+
+
 def vllm_serve(model=SMALL, *flags, context=2048):
     """Run a real `vllm serve`, and give its URL."""
-    with dead_url() as url:
-        port = httpx.URL(url).port
+    port = free_port()
     command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model, "--enforce-eager"]
     command += ["--host", "127.0.0.1", "--port", str(port), "--max-model-len", str(context), *flags]
     # The in-process engine turns vLLM's worker processes off, and the server needs them.
-    env = os.environ | {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_NO_USAGE_STATS": "1"}
+    return serving(command, port, {"VLLM_ENABLE_V1_MULTIPROCESSING": "1", "VLLM_NO_USAGE_STATS": "1"})
+
+
+@contextlib.contextmanager
+def serving(command, port, env=None):
+    """Run a server's command, and give its URL once it lists its models."""
+    command, env, url = list(map(str, command)), os.environ | (env or {}), f"http://127.0.0.1:{port}/v1"
     with tempfile.TemporaryFile("w+") as output:
         server = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
         try:
@@ -161,8 +170,8 @@ def vllm_serve(model=SMALL, *flags, context=2048):
             while not _is_up(url):
                 if server.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
-                    raise RuntimeError(f"vllm serve did not start:\n{output.read()[-4000:]}")
-                time.sleep(0.5)
+                    raise RuntimeError(f"The server did not start:\n{output.read()[-4000:]}")
+                time.sleep(0.1)
             yield url
         finally:
             server.terminate()
