@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.reading import Reading
+from mad_store.api.querying import Querying
 from mad_store.api.reparsing import Reparsing
 from mad_store.api.reporting import Reporting
 from mad_store.api.statistics import Statistics
 from mad_store.api.voting import Voting
-from mad_store.ops import designing, factuality, generating, importing, judging, recording, upkeep
+from mad_store.ops import designing, factuality, generating, importing, judging, reading, recording, upkeep
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 class Store(
     Reporting,
-    Reading,
     Statistics,
+    Querying,
     Dynamics,
     Voting,
     Reparsing,
@@ -317,6 +317,81 @@ class Store(
             agreement=agreement,
             disagreements=disagreements,
         )
+
+    def runs(self, runs: Selectors = None) -> Table:
+        """A row per run, by name."""
+        return self._handle.scope(runs).runs.order_by("run")
+
+    def show(
+        self,
+        run: str,
+        problem: str | int | Sequence[str | int] | None = None,
+        *,
+        prompts: bool = False,
+        only: str | Sequence[str] = (),
+        search: str | None = None,
+        limit: int | None = None,
+        solo: Selectors = None,
+        **options: Any,
+    ) -> Table:
+        """A run's turns in order, each with its problem, its labels and its round's vote.
+
+        `only` keeps the problems that pass every filter named: wrong, right, ties, harmful, corrective,
+        overflow, truncated or unparsed. `search` keeps those that hold a text. `prompts` adds `messages`,
+        rebuilt and checked against their hash.
+        """
+        return reading.show(
+            self._handle,
+            run,
+            problem,
+            prompts=prompts,
+            only=only,
+            search=search,
+            limit=limit,
+            solo=solo,
+            **options,
+        )
+
+    def diff(
+        self,
+        a: str,
+        b: str,
+        *,
+        problem: str | int | None = None,
+        by_problem: bool = False,
+        prompts: bool = False,
+        **options: Any,
+    ) -> Table:
+        """One row: how B's votes differ from A's on the problems that both have.
+
+        `problem` adds that problem's turns as `turns_a` and `turns_b`. `by_problem` gives a row per paired
+        problem instead.
+        """
+        return reading.diff(
+            self._handle, a, b, problem=problem, by_problem=by_problem, prompts=prompts, **options
+        )
+
+    def review(
+        self,
+        a: str,
+        b: str,
+        *,
+        problem: str | int | None = None,
+        limit: int = 10,
+        prompts: bool = False,
+        **options: Any,
+    ) -> reading.Review:
+        """All of a diff at once: its row, its paired problems, the settings that differ, and some turns.
+
+        The turns are those of `problem`, or else, without text, of `limit` fixed and `limit` broken ones.
+        """
+        return reading.review(self._handle, a, b, problem=problem, limit=limit, prompts=prompts, **options)
+
+    def view(self, runs: Selectors = None, *, follow: bool = False, **options: Any) -> None:
+        """Browse runs in the terminal, full screen, until the reader quits."""
+        from mad_store.viewer import view
+
+        view(self, runs, follow=follow, **options)
 
     def tag(
         self, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()

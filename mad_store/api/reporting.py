@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from mad_store.api.measuring import Scoring
-from mad_store.api.reading import Reading
+from mad_store.api.statistics import Statistics
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def _optional(part: str) -> Iterator[None]:
         log.warning("%s is left out. %s", part, error)
 
 
-class Reporting(Reading):
+class Reporting(Statistics):
     def report(
         self,
         runs: Selectors = None,

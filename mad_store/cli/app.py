@@ -19,6 +19,7 @@ _MODULES = {
     "generating": ("run",),
     "importing": ("import", "export"),
     "reading": ("runs", "show", "diff", "sql"),
+    "viewing": ("view",),
     "voting": ("vote", "curve", "stopping", "assemble"),
     "dynamics": ("flips", "rounds", "influence", "rescue", "audit", "cost"),
     "statistics": ("compare", "trend", "fit", "summary"),

@@ -27,6 +27,7 @@ from mad_store.schemas.errors import MadError
 log = logging.getLogger(__name__)
 
 FullOption = Annotated[bool, typer.Option("--full", help="Unfold reasoning and all other folded text.")]
+PromptsOption = Annotated[bool, typer.Option("--prompts", help="Show the exact messages that each turn got.")]
 _SCREEN = 80
 """The width of a screen in a pipe."""
 
@@ -68,13 +69,15 @@ def show(
             "corrective flip, or a turn that is overflow, truncated or unparsed. Repeat to require several.",
         ),
     ] = None,
+    search: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="Keep the problems that hold this text, in any case, and mark it."),
+    ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="Show the first N problems.")] = None,
     grid: Annotated[
         bool, typer.Option("--grid", help="Show the grids of answers, without the text.")
     ] = False,
-    prompts: Annotated[
-        bool, typer.Option("--prompts", help="Show the exact messages that each turn got.")
-    ] = False,
+    prompts: PromptsOption = False,
     full: FullOption = False,
     solo: voting.SoloOption = None,
     parser: ParserOption = None,
@@ -87,18 +90,26 @@ def show(
     Examples:
       mad show first 7
       mad show first --only harmful --only wrong
-      mad show first --grid
+      mad show first --search "I was wrong" --grid
       mad show first 7 --prompts --format json
     """
     from mad_store.db.handle import fetch
 
     turns = open_store(store).show(
-        run, problem, prompts=prompts, only=columns(only), limit=limit, solo=solo, parser=parser
+        run,
+        problem,
+        prompts=prompts,
+        only=columns(only),
+        search=search,
+        limit=limit,
+        solo=solo,
+        parser=parser,
     )
     if format == "table":
         from mad_store.display.replay import replay
+        from mad_store.display.turns import Look
 
-        terminal.page(replay(fetch(turns), terminal.width(_SCREEN), full=full, brief=grid))
+        terminal.page(replay(fetch(turns), terminal.width(_SCREEN), Look(full, search=search), brief=grid))
     else:
         text = () if grid else ("messages", "completion")
         emit(turns, format, columns=("problem", "round", "agent", "answer", "correct", *text))
@@ -115,6 +126,7 @@ def diff(
     limit: Annotated[
         int, typer.Option(metavar="N", min=0, help="Draw this many fixed and this many broken problems.")
     ] = 10,
+    prompts: PromptsOption = False,
     full: FullOption = False,
     rule: voting.RuleOption = None,
     rule_a: Annotated[str | None, typer.Option(metavar="RULE", help="The rule for A alone.")] = None,
@@ -151,9 +163,13 @@ def diff(
     opened = open_store(store)
     if format == "table" and not by_problem:
         from mad_store.display import review
+        from mad_store.display.turns import Look
 
-        found, width = opened._review(limit=limit, **asked), terminal.width(_SCREEN)
-        terminal.page((review.summary if problem is None else review.one_problem)(found, width, full=full))
+        found, width = opened.review(limit=limit, **asked), terminal.width(_SCREEN)
+        if problem is None:
+            terminal.page(review.summary(found, width, full=full))
+        else:
+            terminal.page(review.one_problem(found, width, Look(full)))
         return
     table = opened.diff(by_problem=by_problem, **asked)
     if by_problem:
@@ -174,12 +190,11 @@ def _aligned(table: Any) -> list[dict[str, Any]]:
     from mad_store.db.handle import fetch
 
     [row] = fetch(table)
-    places: dict[tuple[int, int], dict[str, Any]] = {}
+    key = ("round", "agent", *["step"] * any(turn["step"] for turn in row["turns_a"] + row["turns_b"]))
+    places: dict[tuple[int, ...], dict[str, Any]] = {}
     for side in "ab":
         for turn in row[f"turns_{side}"]:
-            place = places.setdefault(
-                (turn["round"], turn["agent"]), {name: turn[name] for name in ("round", "agent")}
-            )
+            place = places.setdefault(tuple(turn[name] for name in key), {name: turn[name] for name in key})
             place |= {f"{name}_{side}": turn[name] for name in ("answer", "completion")}
     return [places[place] for place in sorted(places)]
 

@@ -2,5 +2,5 @@
 
 A result goes through `output.emit`, which spells its values (`cells`), fits them to the width (`layout`) or
 escapes them (`text`), and writes them (`terminal`). `listing`, `replay`, `review` and `transcripts` are the
-screens that are more than a table, drawn with `grid` and `marked`.
+screens that are more than a table, drawn with `grid`, `turns` and `marked`.
 """

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import product, zip_longest
 
 from mad_store.display.cells import Column
+from mad_store.display.marked import flow, length
 from mad_store.display.terminal import paint
 
 _GAP = "  "
@@ -19,14 +20,6 @@ _BLOCK = 40
 """Rows in one panel, so that a row's other columns are never far away."""
 
 
-def length(text: str) -> int:
-    if text.isascii() or max(text) < "\u0300":
-        return len(text)
-    from rich.cells import cell_len
-
-    return cell_len(text)
-
-
 def wrap(text: str, width: int, indent: str = "") -> list[str]:
     """Break text at spaces, keeping its own line breaks."""
     lines = []
@@ -36,8 +29,6 @@ def wrap(text: str, width: int, indent: str = "") -> list[str]:
         elif length(line) == len(line) < 2000:
             lines += textwrap.wrap(line, width, subsequent_indent=indent, break_on_hyphens=False)
         else:  # textwrap knows no wide characters, and is quadratic in a word's length.
-            from mad_store.display.marked import flow
-
             lines += (part.text for part in flow([(line, "")], width))
     return lines or [""]
 

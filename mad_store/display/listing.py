@@ -19,11 +19,12 @@ Row = Mapping[str, Any]
 
 ALWAYS = ("run", "protocol", "agents", "rounds", "problems", "turns", "status")
 IF_ROOM = ("task", "model", "tags")
+COLUMNS = (*ALWAYS, *IF_ROOM, "live", "planned_turns")
 _MANY = 30
 _WIDEST = 100
 
 
-def _status(run: Row) -> str:
+def status(run: Row) -> str:
     if run["status"] == "complete":
         return "complete"
     state = "live" if run["live"] else "partial"
@@ -31,12 +32,12 @@ def _status(run: Row) -> str:
     return f"{state} {100 * run['turns'] // run['planned_turns']}%" if run["planned_turns"] else state
 
 
-def _tags(run: Row) -> str:
+def tags(run: Row) -> str:
     """As a selector spells them."""
     return ",".join(map("=".join, run["tags"].items()))
 
 
-def _overview(runs: Sequence[Row]) -> str:
+def overview(runs: Sequence[Row]) -> str:
     parts = [counted(len(runs), "run"), counted(sum(run["turns"] for run in runs), "turn")]
     unfinished = [run for run in runs if run["status"] != "complete"]
     states = Counter("live" if run["live"] else "partial" for run in unfinished)
@@ -64,23 +65,23 @@ def runs(table: Table) -> Iterator[str]:
     from mad_store.db.handle import fetch_all
 
     width = terminal.width(in_pipe=sys.maxsize)
-    rows = fetch_all(table.select(*ALWAYS, *IF_ROOM, "live", "planned_turns"))
+    rows = fetch_all(table.select(*COLUMNS))
     if len(rows) > _MANY:
-        heading = [_overview(rows), "Narrow the list with a glob or with key=value:", *_facets(rows), ""]
+        heading = [overview(rows), "Narrow the list with a glob or with key=value:", *_facets(rows), ""]
         yield from (line for text in heading for line in layout.wrap(printable(text), width, "    "))
     columns = [cells.column(name, [row[name] for row in rows]) for name in ALWAYS[:-1]]
     styles = {place: "yellow" for place, row in enumerate(rows) if row["status"] != "complete"}
-    columns.append(cells.Column("status", list(map(_status, rows)), False, styles))
+    columns.append(cells.Column("status", list(map(status, rows)), False, styles))
     room = terminal.width(in_pipe=80) - sum(map(layout.span, columns))
     for name in IF_ROOM:
         if room >= len(name) + 2 and any(row[name] for row in rows):
-            column = cells.column(name, [_tags(row) if name == "tags" else row[name] for row in rows])
+            column = cells.column(name, [tags(row) if name == "tags" else row[name] for row in rows])
             if (needed := layout.span(column)) <= room:
                 columns.append(column)
                 room -= needed
     yield from layout.table(columns, width)
     if len(rows) <= _MANY:
-        yield from (terminal.paint(line, "dim") for line in layout.wrap(_overview(rows), width))
+        yield from (terminal.paint(line, "dim") for line in layout.wrap(overview(rows), width))
 
 
 def views(columns: Iterable[Row], grains: Mapping[str, str]) -> Iterator[str]:

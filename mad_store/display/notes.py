@@ -1,25 +1,48 @@
-"""Notes and errors, on stderr."""
+"""Notes and errors: on stderr, or collected for a screen or a page."""
 
 import logging
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from mad_store.display.text import printable
+from mad_store.schemas.spelling import printable
+
+_LOGGER = logging.getLogger("mad_store")
 
 
 class _Notes(logging.Handler):
+    def __init__(self, take: Callable[[str], object], level: int = logging.NOTSET) -> None:
+        super().__init__(level)
+        self.take = take
+
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(record.getMessage()), file=sys.stderr)
+        self.take(record.getMessage())
 
 
 def show_notes() -> None:
-    logger = logging.getLogger("mad_store")
-    logger.handlers = [_Notes()]
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    _LOGGER.handlers = [_Notes(lambda note: print(printable(note), file=sys.stderr))]
+    _LOGGER.setLevel(logging.INFO)
+    _LOGGER.propagate = False
 
 
-def show_error(error: Exception) -> None:
+@contextmanager
+def collected(notes: dict[str, None], level: int, *, alone: bool = False) -> Iterator[None]:
+    """Add each note of this level or above to `notes`, once. If `alone`, it goes nowhere else."""
+    before = _LOGGER.handlers, _LOGGER.propagate
+    _LOGGER.handlers = [_Notes(notes.setdefault, level), *([] if alone else _LOGGER.handlers)]
+    _LOGGER.propagate &= not alone
+    try:
+        yield
+    finally:
+        _LOGGER.handlers, _LOGGER.propagate = before
+
+
+def explained(error: Exception) -> str:
     message = str(error)
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    return f"Error: {printable(message)}"
+
+
+def show_error(error: Exception) -> None:
+    print(explained(error), file=sys.stderr)

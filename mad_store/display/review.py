@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.display import layout
+from mad_store.display import grid, layout
 from mad_store.display.cells import Column
-from mad_store.display.grid import LEGEND, LOSS_LEGEND, Turn, draws, grid, loss, vote
+from mad_store.display.grid import Turn
 from mad_store.display.marked import Line, Piece, beside, flow, paragraph, rule
 from mad_store.display.replay import READABLE, question
 from mad_store.display.terminal import paint
 from mad_store.display.transcripts import transcripts
+from mad_store.display.turns import Look
 from mad_store.schemas import spelling
 from mad_store.schemas.spelling import NULL, counted, printable
 
 if TYPE_CHECKING:
-    from mad_store.api.reading import Review
+    from mad_store.ops.reading import Review
 
 Row = Mapping[str, Any]
 _INDENT = "  "
@@ -33,7 +34,7 @@ _COUNTS = {
 _RATES = {"overflow": "overflowed turns", "truncated": "truncated turns"}
 
 
-def _sides(row: Row, width: int) -> Iterator[str]:
+def sides(row: Row, width: int) -> Iterator[str]:
     for side, sign, style in _SIDES:
         yield from paragraph([(f"{sign * 3} {side.upper()}  ", style), (row[f"run_{side}"], "bold")], width)
 
@@ -108,7 +109,7 @@ def _budget(row: Row, width: int) -> Iterator[str]:
         yield from paragraph([(f"Unknown: {', '.join(unknown)}", "dim")], width, _INDENT)
 
 
-def _findings(row: Row) -> Iterator[list[Piece]]:
+def findings(row: Row) -> Iterator[list[Piece]]:
     finding = [(f"B − A = {spelling.points(row['delta'])} points", "bold")]
     if row["ci_low"] == row["ci_high"]:  # Without width, it would read as certainty.
         cause = "all changed alike" if row["fixed"] or row["broken"] else "none changed"
@@ -135,37 +136,40 @@ def _result(row: Row, width: int) -> Iterator[str]:
     rules = f" · {row['rule_a']}" if row["rule_a"] == row["rule_b"] else ""
     yield from ("", *rule(f"Accuracy on {counted(row['paired'], 'paired problem')}{rules}", width, "━"))
     yield from _bars(row, width)
-    for finding in _findings(row):
+    for finding in findings(row):
         yield from paragraph(finding, width, _INDENT)
     yield from ("", *_budget(row, width))
 
 
-def _votes(pair: Row) -> list[Piece]:
-    a, b = (vote(pair[f"answer_{side}"], pair[f"correct_{side}"], pair[f"tie_{side}"]) for side in "ab")
+def votes(pair: Row) -> list[Piece]:
+    a, b = (grid.vote(*(pair[f"{name}_{side}"] for name in ("answer", "correct", "tie"))) for side in "ab")
     return [("vote ", ""), a, (" → ", ""), b]
 
 
-def _grid(turns: Sequence[Turn], other: Sequence[Turn], width: int, side: str) -> list[Line]:
-    """The vote is left to the heading, since its rule may not be the run's."""
-    across = max(len({turn["agent"] for turn in other}), 3)
-    if len({turn["round"] for turn in turns}) == 1 and len(turns) > across:
-        return draws(turns, width, corner=side, across=across)
-    return grid(turns, width, corner=side, votes=False)
+def as_voted(pair: Row, turns: Sequence[Sequence[Turn]]) -> list[list[Turn]]:
+    """Each side's turns, up to the round that was voted."""
+    return [
+        [turn for turn in own if turn["round"] <= pair[f"round_{side}"]]
+        for side, own in zip("ab", turns, strict=True)
+    ]
 
 
-def _grids(a: Sequence[Turn], b: Sequence[Turn], width: int) -> Iterator[str]:
-    """Beside each other if they fit, and then with the gutter in the same place from problem to problem."""
+def grids(a: Sequence[Turn], b: Sequence[Turn], width: int) -> list[str]:
+    """Beside each other if they fit, and then with the gutter in the same place from problem to problem.
+
+    The votes are left to the heading, since their rules may not be the runs' own.
+    """
     room = width - len(_INDENT)
-    left, right = _grid(a, b, room, "A"), _grid(b, a, room, "B")
+    left, right = grid.drawn(grid.side(a, b, room, "A"), room), grid.drawn(grid.side(b, a, room, "B"), room)
     half, other = (max((line.cells for line in lines), default=0) for lines in (left, right))
     spare = room - half - other - len(_GUTTER)
-    if grid(a, room, votes=False) == grid(b, room, votes=False):
-        lines = [line.text for line in grid(a, room, corner="A and B", votes=False)]
+    if grid.rows(a, room, votes=False) == grid.rows(b, room, votes=False):
+        lines = [line.text for line in grid.drawn(grid.rows(a, room, corner="A and B", votes=False), room)]
     elif spare >= 0:
         lines = list(beside(left, right, min(max(half, _HALF), half + spare), _GUTTER))
     else:
         lines = [line.text for line in (*left, *right)]
-    return (_INDENT + line for line in lines)
+    return [_INDENT + line for line in lines]
 
 
 def _changes(review: Review, change: str, width: int) -> Iterator[str]:
@@ -177,45 +181,50 @@ def _changes(review: Review, change: str, width: int) -> Iterator[str]:
     yield from ("", *rule(f"{len(pairs):,} {change}: {meaning}", min(width, READABLE), "━"))
     drawn = [pair for pair in pairs if pair["problem_key"] in review.turns]
     for place, pair in enumerate(drawn):
-        a, b = (
-            [turn for turn in turns if turn["round"] <= pair[f"round_{side}"]]
-            for side, turns in zip("ab", review.turns[pair["problem_key"]], strict=True)
-        )
+        a, b = as_voted(pair, review.turns[pair["problem_key"]])
         alias = "" if pair["problem_a"] == pair["problem_b"] else f" ({pair['problem_b']} in B)"
         heading = [(f"{sign} problem {pair['problem_a']}{alias}", style), (f" · gold {a[0]['gold']} · ", "")]
-        yield from [""] * bool(place) + paragraph([*heading, *_votes(pair)], width)
+        yield from [""] * bool(place) + paragraph([*heading, *votes(pair)], width)
         if asked := " ".join((a[0]["question"] or "").split()):
             room = min(width, READABLE) - len(_INDENT)
             first, *rest = layout.wrap(printable(asked[: 2 * room]), room - 2)
             yield _INDENT + paint(first + " …" * bool(rest), "dim")
-        yield from _grids(a, b, width)
+        yield from grids(a, b, width)
     if others := [pair["problem_a"] for pair in pairs[len(drawn) :]]:
         listed = f"{sign} {len(others):,} {'more ' * bool(drawn)}(--limit draws them): {', '.join(others)}"
         yield from ("", *paragraph([(listed, style)], width))
 
 
-def summary(review: Review, width: int, *, full: bool) -> Iterator[str]:
+def overview(review: Review, width: int, *, full: bool) -> Iterator[str]:
     assert review.row
-    yield from _sides(review.row, width)
+    yield from sides(review.row, width)
     yield from _settings(review.settings if full else _abridged(review.settings), min(width, READABLE))
     yield from _result(review.row, min(width, READABLE))
+
+
+def summary(review: Review, width: int, *, full: bool) -> Iterator[str]:
+    yield from overview(review, width, full=full)
     yield from _changes(review, "fixed", width)
     yield from _changes(review, "broken", width)
-    if review.turns:
-        lost = any(loss(turn) for sides in review.turns.values() for turns in sides for turn in turns)
-        hint = f"{LOSS_LEGEND}  ·  " * lost + "--problem ID sets two transcripts side by side"
-        yield from ("", *paragraph([(f"{LEGEND}\n{hint}", "dim")], width))
+    if turns := [turn for both in review.turns.values() for own in both for turn in own]:
+        hint = f"{grid.legend(turns)}\n--problem ID sets two transcripts side by side"
+        yield from ("", *paragraph([(hint, "dim")], width))
 
 
-def one_problem(review: Review, width: int, *, full: bool) -> Iterator[str]:
-    ((key, (a, b)),) = review.turns.items()
-    yield from _sides({"run_a": a[0]["run"], "run_b": b[0]["run"]}, width)
-    yield from ("", *question(a[0], width), "")
-    for pair in review.problems:
-        if pair["problem_key"] == key:
-            yield from paragraph(
-                [*_votes(pair), (f" · {pair['change'] or 'no change'}", "bold")], width, _INDENT
-            )
+def side_by_side(
+    pair: Row | None, a: Sequence[Turn], b: Sequence[Turn], width: int, look: Look
+) -> Iterator[str]:
+    """One problem in both runs. `pair` has their votes, unless it is not scored."""
+    yield from (*question(a[0], width, look), "")
+    if pair:
+        yield from paragraph([*votes(pair), (f" · {pair['change'] or 'no change'}", "bold")], width, _INDENT)
     if a[0]["kind"] != "essay":
-        yield from _grids(a, b, width)
-    yield from transcripts(a, b, width, full=full)
+        yield from grids(a, b, width)
+    yield from transcripts(a, b, width, look)
+
+
+def one_problem(review: Review, width: int, look: Look) -> Iterator[str]:
+    ((key, (a, b)),) = review.turns.items()
+    pair = next((pair for pair in review.problems if pair["problem_key"] == key), None)
+    yield from (*sides({"run_a": a[0]["run"], "run_b": b[0]["run"]}, width), "")
+    yield from side_by_side(pair, a, b, width, look)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from contextvars import ContextVar
 from itertools import chain, islice
 
 _CODES = {
@@ -21,7 +22,9 @@ _CODES = {
     "answer": "1;7",
     "removed": "4;31",
     "added": "4;32",
+    "found": "7;33",
 }
+_PAINTING = ContextVar("painting", default=False)
 
 
 def width(in_pipe: int) -> int:
@@ -29,7 +32,14 @@ def width(in_pipe: int) -> int:
     return max(shutil.get_terminal_size((in_pipe, 0)).columns, 20)
 
 
+def always_paint() -> None:
+    """Paint in this thread whatever stdout is, for a caller that draws the lines itself."""
+    _PAINTING.set(True)
+
+
 def coloured() -> bool:
+    if _PAINTING.get():
+        return True
     if os.environ.get("NO_COLOR"):
         return False
     return bool(os.environ.get("FORCE_COLOR")) or (sys.stdout.isatty() and os.environ.get("TERM") != "dumb")
@@ -37,6 +47,10 @@ def coloured() -> bool:
 
 def paint(text: str, style: str) -> str:
     return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if style and text and coloured() else text
+
+
+def has_style(line: str, style: str) -> bool:
+    return f"\x1b[{_CODES[style]}m" in line
 
 
 def write(lines: Iterable[str]) -> None:

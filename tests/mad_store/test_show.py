@@ -132,7 +132,7 @@ def test_prompts_are_those_that_were_sent(mad, store):
 def test_a_prompt_that_does_not_rebuild_is_damage(kept, cause):
     said = "A completion that is long enough to be quoted."
     messages = [{"role": "user", "content": said}]
-    place = {"run": "r", "problem": "p", "question": None, "agent": 0}
+    place = {"run": "r", "problem": "p", "question": None, "agent": 0, "step": 0}
     changed = place | {"round": 1, "completion": said.upper(), "prompt": None, "prompt_hash": None}
     quoting = place | {"round": 2, "completion": "", "prompt": pack(messages, None, {(0, 1): said})}
     with pytest.raises(DamageError, match=cause):
