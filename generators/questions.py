@@ -110,9 +110,10 @@ def plain_sum(question: str) -> str:
     return "What is " + re.sub(r" ?([-+*/]) ?", r" \1 ", found[1]) + "?" if found else question
 
 
-def identity(question: str, choices: Sequence[str] | None) -> list[str]:
-    """What makes two problems the same: the bare question and options, whatever their spacing."""
+def identity(question: str, choices: Sequence[str] | None, passage: str | None = None) -> list[str]:
+    """What makes two problems the same: the passage, bare question and options, whatever their spacing."""
     bare, options = unwrap(question, choices)
+    bare = f"{passage} {bare}" if passage else bare
     return [" ".join(normalize("NFC", text).split()) for text in (plain_sum(bare), *(options or ()))]
 
 

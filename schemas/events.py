@@ -23,7 +23,7 @@ Role = Annotated[str, doc("`debater`, `judge`, or another word of the protocol's
 Model = Annotated[str | None, doc("The model's name.")]
 Persona = Annotated[str | None, doc("The persona's name, or its text if it has none.")]
 Temperature = Annotated[float | None, doc("The sampling temperature.")]
-Answer = Annotated[str | None, doc("A capital letter, a number in its shortest decimal form, or short text.")]
+Answer = Annotated[str | None, doc("A capital letter, a number, or the one form that equal answers share.")]
 Correct = Annotated[bool | None, doc("False if nothing parsed; NULL if the problem has no gold.")]
 Parser = Annotated[str, doc("The name and version of the parser that read the answer.")]
 How = Annotated[str | None, doc("The name of the pattern that found the answer.")]
@@ -32,7 +32,7 @@ CompletionTokens = Annotated[int | None, doc("The generated tokens, reasoning in
 
 DEBATER, JUDGE = "debater", "judge"
 
-Kind = Literal["number", "choice", "text", "essay"]
+Kind = str
 
 
 class TurnRef(Struct, frozen=True):
@@ -98,12 +98,15 @@ class ProblemPosed(Struct, frozen=True, kw_only=True):
     problem: ProblemId
     problem_key: ProblemKey
     position: Annotated[int, doc("The problem's place in the run, from 0.")]
-    kind: Annotated[Kind, doc("`number`, `choice`, `text`, or `essay`, to which no vote applies.")]
+    kind: Annotated[Kind, doc("The kind of answer, such as `number` or `choice`. An `essay` has no vote.")]
     gold: Annotated[str | None, doc("The right answer, in the form of `answer`.")] = None
+    gold_text: Annotated[str | None, doc("The gold as it was written; NULL in runs of release 0.2.0.")] = None
     question: Annotated[str | None, doc("The question, without instructions or options.")] = None
     choices: Annotated[tuple[str, ...] | None, doc("The options' texts, from A.")] = None
     reference: Annotated[str | None, doc("The text that an essay is judged against.")] = None
     meta: Annotated[dict[str, str], doc("Whatever else the source says of the problem.")] = {}
+    passage: Annotated[str | None, doc("The text that the question is about.")] = None
+    also: Annotated[tuple[str, ...] | None, doc("Other answers that the source accepts, as written.")] = None
 
 
 class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):

@@ -25,6 +25,12 @@ class Problem(Struct, frozen=True, kw_only=True):
     question: str | None = None
     choices: tuple[str, ...] | None = None
     gold: str | None = None
+    """As it was written."""
+    also: tuple[str, ...] | None = None
+    """Other answers that count as right."""
+    kind: str | None = None
+    """A name from `answers.declare`. Without one, the options or the gold tell the kind."""
+    passage: str | None = None
     reference: str | None = None
     essay: bool = False
     meta: dict[str, str] = {}
@@ -85,9 +91,9 @@ def _digest(parts: object) -> str:
 
 
 def problem_key(problem: Problem, task: str | None) -> str:
-    """Hash the bare question and its options, or else the task and the id."""
+    """Hash the bare question with its passage and options, or else the task and the id."""
     if problem.question and problem.question.strip():
-        return _digest(identity(problem.question, problem.choices))
+        return _digest(identity(problem.question, problem.choices, problem.passage))
     return _digest({"task": task, "problem": problem.id})
 
 
@@ -113,6 +119,8 @@ def pose_problem(run: RunStarted, problem: Problem, position: int, keys: set[str
         choices=problem.choices or None,
         reference=problem.reference,
         meta=problem.meta,
+        passage=problem.passage,
+        also=problem.also or None,
     )
 
 
