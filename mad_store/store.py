@@ -414,9 +414,18 @@ class Store(
         """Seal crashed writers' journals and merge small files. Counts the live files before and after."""
         return upkeep.compact(self._handle)
 
-    def merge(self, *others: str | os.PathLike[str]) -> Table:
-        """Add what other stores hold and this one lacks, all or nothing. Returns what each run gained."""
-        return upkeep.merge(self._handle, *others)
+    def merge(
+        self,
+        *others: str | os.PathLike[str],
+        rename: Mapping[str, str] | None = None,
+        leave_out: str | Sequence[str] = (),
+    ) -> Table:
+        """Add what other stores hold and this one lacks, all or nothing. Returns what each run gained.
+
+        `rename` and `leave_out` name runs, labels, readings or judges of the other stores. With no other
+        store, it unites the two histories that this one holds after a copy was put over it.
+        """
+        return upkeep.merge(self._handle, *others, rename=rename, leave_out=leave_out)
 
     def example(self) -> Table:
         """Add the runs of the study that ships with the package, to try the analyses on."""

@@ -85,20 +85,36 @@ def compact(store: StoreOption = None, format: FormatOption = "table") -> None:
 
 
 def merge(
-    others: Annotated[list[Path], typer.Argument(metavar="OTHER", help="The stores to take from.")],
+    others: Annotated[
+        list[Path] | None, typer.Argument(metavar="OTHER", help="The stores to take from.")
+    ] = None,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OLD=NEW", help="Take a run, label, reading or judge under another name."),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Pass over a run, label, reading or judge.")
+    ] = None,
     store: StoreOption = None,
     format: FormatOption = "table",
 ) -> None:
     """Add the runs of other stores to this one.
 
-    Shards of one run unite, and merging again adds nothing. If two runs of one name disagree, nothing is
-    added. The other stores are only read.
+    Shards of one run unite, and merging again adds nothing. If one name stands for two things, nothing is
+    added until you rename it or leave it out. The other stores are only read.
+
+    Without OTHER it unites the two histories that a store holds after one copy was put over another.
 
     \b
     Examples:
       mad merge shard-*.mad --store all.mad
+      mad merge laptop.mad --rename pilot=pilot-laptop
+      mad merge
     """
-    emit(open_store(store).merge(*others), format)
+    result = open_store(store).merge(
+        *others or (), rename=pairs("--rename", rename), leave_out=leave_out or ()
+    )
+    emit(result, format)
 
 
 def example(store: StoreOption = None, format: FormatOption = "table") -> None:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from mad_store.log import compaction
-from mad_store.log.manifest import Conflict, Manifest
+from mad_store.log.manifest import Conflict, Label, Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
 from mad_store.log.writer import Writer
 from mad_store.schemas import identity
-from mad_store.schemas.columns import RUN_COLUMNS
+from mad_store.schemas.columns import RUN_COLUMNS, label_name_fault
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, TurnParsed
 
@@ -79,6 +79,20 @@ def _check_tag(key: str) -> None:
         raise MadError(
             f'A tag cannot be called "{key}": a selector needs a name without "=", "," or outer spaces.'
         )
+
+
+def label_clashes(sides: Iterable[Snapshot], *more: Label) -> Iterator[tuple[tuple[str, str], str]]:
+    """A label is one column, so its name has one spelling, one type and one labeller in a whole store."""
+    seen: dict[tuple[str, str], object] = {}
+    stored = (label for side in sides for part in side.parts["labels"] for label in part.labels)
+    for label in itertools.chain(stored, more):
+        if fault := label_name_fault(label.name):
+            yield ("label", label.name), f"A label cannot be called {label.name!r}: {fault}."
+        for aspect in ("name", "labeller", "type"):
+            value = getattr(label, aspect)
+            if value and (first := seen.setdefault((label.name.lower(), aspect), value)) != value:
+                yield ("label", label.name), f'Label "{label.name}" has the {aspect} {first}, not {value}.'
+                break
 
 
 def new_tags(snapshot: Snapshot, events: Iterable[Event], runs: Collection[str]) -> Iterator[Event]:

@@ -5,6 +5,7 @@ import io
 import zlib
 from pathlib import Path
 
+from mad_store.log import files
 from mad_store.log.manifest import Part
 from mad_store.schemas.errors import DamageError, some
 
@@ -42,13 +43,10 @@ class CheckedFile(io.RawIOBase):
         index = bisect.bisect_right(segments, self._position, key=lambda segment: segment[0])
         start, (end, crc) = segments[index - 1][0] if index else 0, segments[index]
         try:
-            with (
-                self._path.open("rb", buffering=0)
-                if self._content is None
-                else io.BytesIO(self._content) as file
-            ):
-                file.seek(start)
-                segment = file.read(end - start)
+            if self._content is None:
+                segment = files.read(self._path, start, end - start)
+            else:
+                segment = self._content[start:end]
         except FileNotFoundError:
             raise self._damage("is missing") from None
         if zlib.crc32(segment) != crc:

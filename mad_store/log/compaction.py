@@ -1,7 +1,5 @@
 """Sealing journals, merging small parts, and deleting what is left over."""
 
-import contextlib
-import itertools
 import logging
 import math
 import shutil
@@ -12,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from mad_store.log import journal, manifest, owners, parts
+from mad_store.log import divergence, files, journal, manifest, owners, parts, snapshot, strays
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Conflict, Manifest, Part
 from mad_store.log.staging import Stage
@@ -33,10 +31,10 @@ def seal(root: Path, names: Collection[str]) -> None:
     """Turn closed journals into parts. When it returns, none of them is live any more."""
     while True:
         listed = manifest.load(root)
-        remaining = [entry.name for entry in listed.journals if entry.name in names]
-        if not remaining:
-            return
         try:
+            remaining = {name: files.size(root / name) for name in sorted(listed.names().intersection(names))}
+            if not remaining:
+                return
             with Stage(root) as stage:
                 for name in remaining:
                     for table, rows in journal.read([root / name]).items():
@@ -71,21 +69,37 @@ def _merge(root: Path, crowd: list[Part]) -> None:
     with Stage(root) as stage:
         for part in sorted(crowd, key=lambda part: next(iter(part.runs))):
             stage.add_rows(part.table, parts.batches(part, CheckedFile(root, part)))
-        stage.commit(lambda current: current, replacing=[part.name for part in crowd])
+        stage.commit(lambda current: current, replacing={part.name: part.size for part in crowd})
 
 
 def _sweep(root: Path) -> None:
-    """Delete retired files that are due, and what crashed writers never published."""
-    listed = manifest.load(root)
-    live = {part.name for part in listed.parts} | {entry.name for entry in listed.journals}
-    for path in itertools.chain(root.glob("data/*-*.parquet"), root.glob("journals/*.journal")):
-        name = path.relative_to(root).as_posix()
-        with contextlib.suppress(FileNotFoundError):
-            if (
-                name not in live
-                and listed.retired.get(name, path.stat().st_mtime + _ABANDONED) <= time.time()
-            ):
-                path.unlink()
+    """Delete the files that the store can do without. None of them holds the only copy of a turn."""
+    found = strays.survey(root)
+    if snapshot.absent(root, found.manifest):
+        return
+    markers = {name: root / f"{name}.{owner}" for name, owner in found.markers.items()}
+    abandoned = {name for name in markers if owners.is_gone(found.markers[name], markers[name], _ABANDONED)}
+    doubtful = found.unknown() | {name: found.unlisted[name] for name in abandoned & found.unlisted.keys()}
+    if doubtful:
+        needed = divergence.needed(root, doubtful)
+        if needed.keys() - abandoned:  # Uniting the two histories may need any of the files.
+            return
+        spare = {name: size for name, size in doubtful.items() if not (name in needed and "/turns-" in name)}
+
+        def give_up(current: Manifest) -> Manifest:
+            live = current.names()  # A writer that was only paused may have published since.
+            return strays.superseding(current, {name: spare[name] for name in spare.keys() - live})
+
+        if spare:
+            manifest.commit(root, give_up)
+            found = strays.survey(root)
+    strays.clear(root, found)
+    for name in abandoned:
+        if name in found.manifest.names() or not files.exists(root / name):
+            files.remove(markers[name])
+    for name, due in found.manifest.retired.items():
+        if due <= time.time() and name.startswith("data/"):
+            files.remove(root / name)
     for folder in root.glob("staging/*"):
         if owners.is_gone(folder.stem, folder / "data", _ABANDONED):
             shutil.rmtree(folder, ignore_errors=True)

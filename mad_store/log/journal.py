@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mad_store.log import files
 from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import Event
 from mad_store.schemas.tables import TABLE_OF, conform, schema, to_arrow
@@ -32,26 +33,33 @@ def by_table(events: Iterable[Event]) -> dict[str, pa.Table]:
     return {table: to_arrow(table, group) for table, group in grouped.items()}
 
 
-def create(path: Path) -> None:
-    with path.open("xb") as file:
-        file.write(_mark(path))
+class Appender:
+    """The writing end of a journal. It keeps what it wrote, since an older copy may replace the file."""
 
+    def __init__(self, path: Path) -> None:
+        self.path, self.content = path, bytearray(_mark(path))
 
-def append(path: Path, events: Iterable[Event]) -> int:
-    """Add one frame and wait for the disk. Returns the journal's size."""
-    sink = pa.BufferOutputStream()
-    for table, rows in by_table(events).items():
-        with pa.ipc.new_stream(sink, rows.schema.with_metadata({"table": table})) as stream:
-            stream.write_table(rows)
-    body = sink.getvalue()
-    with path.open("r+b") as file:  # Not "ab", which would bring back a journal that a successor sealed.
-        file.seek(0, os.SEEK_END)
-        file.write(_HEADER.pack(len(body), zlib.crc32(body)))
-        file.write(body)
-        file.flush()
-        os.fsync(file.fileno())
-        file.write(_mark(path))
-        return file.tell()
+    def append(self, events: Iterable[Event]) -> None:
+        """Add one frame and wait for the disk."""
+        sink = pa.BufferOutputStream()
+        for table, rows in by_table(events).items():
+            with pa.ipc.new_stream(sink, rows.schema.with_metadata({"table": table})) as stream:
+                stream.write_table(rows)
+        body = sink.getvalue()
+        self._write(_HEADER.pack(len(body), zlib.crc32(body)) + body.to_pybytes() if body.size else b"")
+
+    @files.patient
+    def _write(self, frame: bytes) -> None:
+        # Not "ab", which would bring back a journal that a successor sealed.
+        with self.path.open("r+b") as file:
+            start = file.seek(min(file.seek(0, os.SEEK_END), len(self.content)))
+            file.write(self.content[start:] + frame)
+            file.flush()
+            if frame or start < len(self.content):
+                files.flush(file.fileno())
+            closing = _mark(self.path) if frame else b""
+            file.write(closing)
+        self.content += frame + closing
 
 
 class Damaged(DamageError):
@@ -68,7 +76,7 @@ class Damaged(DamageError):
 
 def _frames(path: Path) -> Iterator[bytes]:
     """The body of each whole frame so far."""
-    content, mark, position = path.read_bytes(), _mark(path), 0
+    content, mark, position = files.read(path), _mark(path), 0
     while len(content) >= (start := position + len(mark) + _HEADER.size):
         length, crc = _HEADER.unpack_from(content, start - _HEADER.size)
         body = content[start : start + length]  # A copy, since Arrow wants its buffers aligned.

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import io
 import os
 import secrets
 import time
@@ -9,23 +10,43 @@ import zlib
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Struct
 
+from mad_store.log import files
 from mad_store.schemas.errors import DamageError, MadError
 
 FORMAT = 2
 """What every commit writes. Earlier formats lack only columns and tables, so they are read as they are."""
 
-_ENTRIES = {"data", "journals", "manifests", "staging", "store.json"}
 
 # Writers delete the files that a manifest retires, and a store may come from someone else.
 _FileName = Annotated[str, msgspec.Meta(pattern=r"^(data|journals)/[\w-]+\.\w+$")]
 
 
-class Part(Struct, frozen=True):
+class Label(Struct, frozen=True):
+    """What a file holds of a label, so that no query is needed to know the columns of `turns`."""
+
+    name: str
+    type: Literal["number", "text"] | None
+    """None while every value is NULL."""
+    source: str
+    model: str | None
+    runs: dict[str, int]
+    """Rows per run."""
+    widest: int = 0
+    size: int = 0
+    """The bytes of its longest text, and of all."""
+
+    @property
+    def labeller(self) -> str:
+        """What must stay the same under one name. A label may be gathered from many files."""
+        return self.source if self.source.startswith(("function ", "model ")) else "a file"
+
+
+class Part(Struct, frozen=True, omit_defaults=True):
     """A sealed Parquet file of one table."""
 
     name: _FileName
@@ -36,6 +57,7 @@ class Part(Struct, frozen=True):
     """Rows per run, in the file's order."""
     segments: tuple[tuple[int, int], ...]
     """The end offset and CRC32 of each stretch of the file."""
+    labels: tuple[Label, ...] = ()
 
     @property
     def size(self) -> int:
@@ -59,6 +81,11 @@ class Manifest(Struct, frozen=True):
     journals: tuple[Journal, ...] = ()
     retired: dict[_FileName, float] = {}
     """Files that are no longer live, and the time from which each may be deleted."""
+    superseded: str = ""
+    """Files whose rows the store has taken over, in the form of `strays.superseding`."""
+
+    def names(self) -> set[str]:
+        return {part.name for part in self.parts} | {entry.name for entry in self.journals}
 
 
 class _Envelope(Struct):
@@ -97,16 +124,9 @@ def _name(number: int) -> str:
     return f"manifests/{number:012}.json"
 
 
-def _listing(root: Path, folder: str) -> list[str]:
-    try:
-        return os.listdir(root / folder)  # noqa: PTH208
-    except (FileNotFoundError, NotADirectoryError):
-        return []
-
-
 def newest(root: Path) -> int:
     """The newest manifest's number, or 0."""
-    stems = (name.removesuffix(".json") for name in _listing(root, "manifests"))
+    stems = (name.removesuffix(".json") for name in files.listing(root / "manifests"))
     return max((int(stem) for stem in stems if stem.isdecimal()), default=0)
 
 
@@ -117,9 +137,15 @@ def _check_format(root: Path, found: int) -> None:
         )
 
 
+def _read(path: Path) -> bytes:
+    """Of two versions that git has put in one file, the first. `divergence` finds what the other adds."""
+    content = files.read(path)
+    return content.partition(b"\n")[2].partition(b"\n")[0] if content.startswith(b"<<<<<<<") else content
+
+
 def _head(root: Path) -> int | None:
     try:
-        head = msgspec.json.decode((root / "store.json").read_bytes(), type=_Head)
+        head = msgspec.json.decode(_read(root / "store.json"), type=_Head)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -144,7 +170,7 @@ def load(root: Path) -> Manifest:
     """The newest manifest. Where there is no store yet, an empty one numbered 0."""
     misses = 0
     while misses < 5:  # A network filesystem may list a folder as it was a moment ago.
-        in_use = _listing(root, "data") or _listing(root, "journals")
+        in_use = files.listing(root / "data") or files.listing(root / "journals")
         head = _head(root)
         least = max(head or 0, 1 if in_use else 0)
         number = newest(root)
@@ -152,7 +178,7 @@ def load(root: Path) -> Manifest:
             return Manifest()
         if number >= least and head is not None:
             with contextlib.suppress(FileNotFoundError):  # Superseded since the listing.
-                return _decode(root, number, (root / _name(number)).read_bytes())
+                return _decode(root, number, _read(root / _name(number)))
         if number == newest(root):
             misses += 1
             time.sleep(0.02)
@@ -164,37 +190,9 @@ def run_names(root: Path) -> list[str]:
     return sorted(run for part in load(root).parts if part.table == "runs" for run in part.runs)
 
 
-def prepare(root: Path, folder: str) -> Path:
-    """Make one of the store's folders, unless `root` is something else of the user's."""
-    visible = {name for name in _listing(root, "") if not name.startswith(".")}
-    if root.is_file() or (visible - _ENTRIES and not visible & {"manifests", "store.json"}):
-        raise MadError(f"{root} exists and is not a store. Give --store a new or empty folder.")
-    try:
-        (root / folder).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        cause = f"{error.strerror}, so nothing can be stored here. Name another place with --store"
-        raise OSError(error.errno, cause, str(root)) from None
-    return root / folder
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _draft(root: Path, number: int, content: bytes) -> Path:
-    draft = prepare(root, "manifests") / f"{number:012}.{secrets.token_hex(8)}.draft"
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+    draft = files.prepare(root, "manifests") / f"{number:012}.{secrets.token_hex(8)}.draft"
+    files.write(draft, io.BytesIO(content))
     return draft
 
 
@@ -208,10 +206,10 @@ def _publish(root: Path, manifest: Manifest) -> bool:
         # before this check, and _prune deletes such drafts before it frees their number.
         if newest(root) != manifest.number - 1:
             return False
-        os.link(draft, target)
+        files.patient(os.link)(draft, target)
     except (FileNotFoundError, FileExistsError):  # NFS reports these for a repeated link that did succeed.
         with contextlib.suppress(FileNotFoundError):
-            return target.read_bytes() == content
+            return files.read(target) == content
         return False
     except OSError as error:
         if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):
@@ -221,7 +219,7 @@ def _publish(root: Path, manifest: Manifest) -> bool:
             "Write the store elsewhere; a copy of it can be read here."
         ) from None
     finally:
-        draft.unlink(missing_ok=True)
+        files.remove(draft)
     return True
 
 
@@ -232,11 +230,11 @@ def _write_head(root: Path, number: int) -> None:
 def _prune(root: Path, number: int) -> None:
     """Delete the manifests before the last two, and the drafts that have lost."""
     numbered = [
-        (name.endswith(".json"), name) for name in _listing(root, "manifests") if name[:12].isdecimal()
+        (name.endswith(".json"), name) for name in files.listing(root / "manifests") if name[:12].isdecimal()
     ]
     for published, name in sorted(numbered):
         if int(name[:12]) < (number - 1 if published else number):
-            (root / "manifests" / name).unlink(missing_ok=True)
+            files.remove(root / "manifests" / name)
 
 
 def commit(root: Path, change: Callable[[Manifest], Manifest]) -> Manifest:
@@ -246,7 +244,7 @@ def commit(root: Path, change: Callable[[Manifest], Manifest]) -> Manifest:
         manifest = msgspec.structs.replace(change(current), number=current.number + 1)
         if _publish(root, manifest):
             break
-    sync(root / "manifests")
+    files.sync(root / "manifests")
     with contextlib.suppress(OSError):  # The commit stands even if the disk is now full.
         _write_head(root, manifest.number)
         _prune(root, manifest.number)
@@ -258,6 +256,6 @@ def create(root: Path) -> None:
     if not load(root).number:
         with contextlib.suppress(FileNotFoundError):  # Another process got further, and pruned the draft.
             _write_head(root, 0)
-        sync(root)
+        files.sync(root)
         commit(root, lambda manifest: manifest)
-        sync(root.parent)
+        files.sync(root.parent)

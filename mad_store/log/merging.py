@@ -1,89 +1,30 @@
 """Taking in whole runs, from an importer or from other stores."""
 
-import heapq
 import itertools
-import operator
+import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from mad_store.log import admission, compaction, parts
+from mad_store.log import admission, agreement, compaction, parts, renaming
+from mad_store.log.agreement import ONE_SIDED, TRANSCRIPT, Clashes
 from mad_store.log.lives import Lives
 from mad_store.log.manifest import Conflict, Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
-from mad_store.schemas.errors import MadError, some
+from mad_store.schemas.columns import label_name_fault
+from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.events import Event, RunStarted
 from mad_store.schemas.tables import TABLES
 
-# Two events with one key are the same fact if these agree. Timings and our own parse need not.
-_CONTENT = {
-    "runs": ("task", "protocol", "agents", "rounds"),
-    "amendments": ("value",),
-    "problems": ("problem_key", "gold", "reference", "meta"),
-    "turns": (
-        *("completion", "reasoning", "prompt_hash", "model", "persona", "temperature"),
-        *("finish_reason", "overflow", "prompt_tokens", "completion_tokens", "ballot", "edited"),
-    ),
-    "endings": ("round",),
-    "parses": ("answer",),
-    "labels": ("number", "text"),
-    "verdicts": ("claim", "label"),
-}
-_TRANSCRIPT = ("runs", "problems", "turns")
-_ONE_SIDED = "only one of the two runs of this name has it"
+logger = logging.getLogger(__name__)
 
-
-def _refusal(event: Any, table: str, cause: str) -> MadError:
-    place = "".join(f", {name} {getattr(event, name)!r}" for name in TABLES[table].key[1:])
-    return MadError(
-        f'Run "{event.run}"{place}: {cause}. Nothing was added. '
-        "A name stands for one transcript: import the other under another --name, or leave it out."
-    )
-
-
-def _files(snapshot: Snapshot, table: str) -> defaultdict[str, set[object]]:
-    found: defaultdict[str, set[object]] = defaultdict(set)
-    for part in snapshot.parts[table]:
-        for run in part.runs:
-            found[run].add(part.segments)
-    return found
-
-
-def _agree(a: object, b: object) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):  # Whether a column is meta depends on the file around it.
-        return all(a[key] == b[key] for key in a.keys() & b.keys())
-    return a == b
-
-
-def _holders(
-    sides: Sequence[Snapshot], table: str, runs: Collection[str], also: Sequence[str] = ()
-) -> Iterator[tuple[Any, set[int]]]:
-    """Each distinct event of these runs, and which sides hold it. Two contents under one key are refused."""
-    files = [_files(side, table) for side in sides]
-    # A run that sits in identical files on every side needs no reading.
-    runs = [run for run in runs if any(found[run] != files[0][run] for found in files)]
-    key = operator.attrgetter(*TABLES[table].key)
-    streams = [zip(side.events(table, runs), itertools.repeat(place)) for place, side in enumerate(sides)]
-    merged = heapq.merge(*streams, key=lambda pair: key(pair[0]))
-    for _, group in itertools.groupby(merged, key=lambda pair: key(pair[0])):
-        events, places = zip(*group, strict=True)
-        for other, name in itertools.product(events[1:], (*_CONTENT[table], *also)):
-            if not _agree(getattr(other, name), getattr(events[0], name)):
-                raise _refusal(other, table, f"the {name} differs between the two runs of this name")
-        yield events[0], set(places)
-
-
-def _copy(stage: Stage, source: Snapshot, runs: set[str]) -> None:
-    for part in itertools.chain(*source.parts.values()):
-        if runs.issuperset(part.runs) and part in source.manifest.parts:
-            stage.add_file(part, source.open(part))
-        elif not runs.isdisjoint(part.runs):
-            stage.add_rows(part.table, parts.batches(part, source.open(part), runs))
+Added = dict[str, Counter[str]]
+"""Rows by run and table."""
 
 
 def ingest(log: Log, events: Iterable[Event]) -> dict[str, bool]:
-    """Store whole runs, all or none. Tells for each whether it is new."""
+    """Store whole runs, all or none. Tells for each whether it is new. A stored one may gain labels."""
     before = log.snapshot()
     stored = before.counts("runs")
     names: dict[str, None] = {}
@@ -93,12 +34,17 @@ def ingest(log: Log, events: Iterable[Event]) -> dict[str, bool]:
         ):
             (again if known else fresh).add(_noting(group, names))
         repeated = {run for run in names if run in stored}
-        _check_repeats(before, again.snapshot(), repeated)
-        tags = list(admission.new_tags(before, again.snapshot().events("amendments", repeated), repeated))
-        fresh.add(tags)
-        if tags or len(repeated) < len(names):
+        clashes = Clashes()
+        fresh.add(_new_labels(before, again.snapshot(), repeated, clashes))
+        fresh.add(admission.new_tags(before, again.snapshot().events("amendments", repeated), repeated))
+        staged = fresh.snapshot()
+        clashes.update(admission.label_clashes([before, staged]))
+        if clashes:
+            way_out = "import it under another --name" if next(iter(clashes))[0] == "run" else "rename it"
+            raise MadError(f"{clashes} Nothing was added. A name stands for one thing: {way_out}.")
+        if grown := staged.runs():
             try:
-                fresh.commit(admission.unchanged(before, names.keys() - repeated, ("runs",)))
+                fresh.commit(admission.unchanged(before, grown, ("runs", "labels")))
             except Conflict:
                 raise MadError(
                     f"Another process has just stored a run among {some(names)}. Nothing was added. "
@@ -119,48 +65,95 @@ def _noting(events: Iterable[Event], names: dict[str, None]) -> Iterator[Event]:
         yield event
 
 
-def _check_repeats(stored: Snapshot, given: Snapshot, runs: set[str]) -> None:
-    for table in (*_TRANSCRIPT, "parses"):
+def _new_labels(stored: Snapshot, given: Snapshot, runs: set[str], clashes: Clashes) -> Iterator[Event]:
+    """Compare runs that are imported again with the stored ones, and yield the labels that those lack."""
+
+    def differ(table: str, a: Event, b: Event) -> str | None:
         # A file states its confidences exactly, where an engine's vary with the batch.
-        also = ("confidence",) if table == "turns" else ()
-        for event, places in _holders([stored, given], table, runs, also):
-            if len(places) == 1 and table in _TRANSCRIPT:
-                raise _refusal(event, table, _ONE_SIDED)
+        return agreement.difference(table, a, b, ("confidence",) if table == "turns" else ())
+
+    for table in (*TRANSCRIPT, "parses", "labels"):
+        for event, places in agreement.holders([stored, given], table, runs, clashes, differ):
+            if len(places) == 1 and table in TRANSCRIPT:
+                clashes.note(table, event, ONE_SIDED)
+            elif table == "labels" and 0 not in places:
+                yield event
 
 
-def merge(log: Log, others: Sequence[Snapshot]) -> dict[str, Counter[str]]:
-    """Add what other stores hold and this one lacks, all or nothing. Counts the rows by run and table."""
+class Union:
+    """What other sides add to side 0 in some runs. With `partial`, they hold only some files of a store."""
+
+    def __init__(self, sides: Sequence[Snapshot], runs: Collection[str], *, partial: bool = False) -> None:
+        self.clashes = Clashes(admission.label_clashes(sides))
+        self.added: Added = defaultdict(Counter)
+        self.lives = Lives(sides, runs)
+        self._sides, self._runs, self._partial = sides, runs, partial
+
+    def events(self) -> Iterator[Event]:
+        # An import has no shards, and every shard of a planned run poses all its problems.
+        whole = {
+            start.run: TRANSCRIPT if start.source else ("problems",) if start.planned else ()
+            for side in self._sides
+            for start in side.events("runs", self._runs)
+        }
+        for table in TABLES:
+            # Of some files alone it is only known that they add nothing to a table that side 0 has whole.
+            counts = [side.counts(table) for side in self._sides[: 1 if self._partial else None]]
+            found = agreement.holders(self._sides, table, self._runs, self.clashes)
+            for event, places in self._each_question_once(found) if table == "problems" else found:
+                run = event.run
+                if table in whole.get(run, ()) and any(
+                    rows[run] and side not in places for side, rows in enumerate(counts)
+                ):
+                    self.clashes.note(table, event, ONE_SIDED)
+                if table in TRANSCRIPT and not (self._partial and 0 in places):
+                    self.lives.note(run, places)
+                if 0 not in places:
+                    self.added[run][table] += 1
+                    yield event
+
+    def _each_question_once(self, found: Iterable[tuple[Any, set[int]]]) -> Iterator[tuple[Any, set[int]]]:
+        """Runs are paired by problem key, so one key under two ids would count twice."""
+        for _, group in itertools.groupby(found, key=lambda pair: pair[0].run):
+            ids: dict[str, str] = {}
+            for event, places in group:
+                if (first := ids.setdefault(event.problem_key, event.problem)) != event.problem:
+                    cause = f'it is the same question as problem "{first}" of the other'
+                    self.clashes.note("problems", event, cause)
+                yield event, places
+
+
+def _copy(stage: Stage, source: Snapshot, runs: set[str]) -> None:
+    for part in itertools.chain(*source.parts.values()):
+        if runs.issuperset(part.runs) and part in source.manifest.parts:
+            stage.add_file(part, source.open(part))
+        elif not runs.isdisjoint(part.runs):
+            stage.add_rows(part.table, parts.batches(part, source.open(part), runs))
+
+
+def merge(log: Log, others: Sequence[Snapshot]) -> Added:
+    """Add what other stores hold and this one lacks, all or nothing."""
     log.snapshot()  # A half-copied store is refused before anything is written to it.
     compaction.seal_abandoned(log.root)
     sides = [log.snapshot(), *others]
-    held = [set(side.counts("runs")) for side in sides]
-    copies = Counter(run for runs in held for run in runs)
+    copies = Counter(run for side in sides for run in side.runs())
     shared = {run for run, count in copies.items() if count > 1}
-    added: dict[str, Counter[str]] = {run: Counter() for run in sorted(set().union(*held[1:]))}
-    whole = _check_shared(sides, shared)
-    lives = Lives(sides, shared)
-
-    def lacking(table: str) -> Iterator[Event]:
-        holders = _holders(sides, table, shared)
-        for event, places in _each_question_once(holders) if table == "problems" else holders:
-            if table in whole[event.run] and len(places) < copies[event.run]:
-                raise _refusal(event, table, _ONE_SIDED)
-            if table in _TRANSCRIPT:
-                lives.note(event.run, places)
-            if 0 not in places:
-                added[event.run][table] += 1
-                yield event
-
+    union = Union(sides, shared)
     with Stage(log.root) as stage:
-        for table in TABLES:
-            stage.add(lacking(table))
-        stage.add(lives.undone())
-        for side, runs in zip(others, held[1:], strict=True):
-            _copy(stage, side, runs - shared)
+        stage.add(union.events())
+        if union.clashes:
+            name = next(iter(union.clashes))[1]
+            raise MadError(
+                f"{union.clashes}\nNothing was merged. A name stands for one thing: give the other store's a "
+                f"new one with --rename {name}=NEW, or pass it over with --leave-out {name}."
+            )
+        stage.add(union.lives.undone())
+        for side in others:
+            _copy(stage, side, side.runs() - shared)
             for table in TABLES:
                 for run, count in side.counts(table).items():
-                    added[run][table] += 0 if run in shared else count
-        grown = {run for run, rows in added.items() if rows.total()}
+                    union.added[run][table] += 0 if run in shared else count
+        grown = {run for run, rows in union.added.items() if rows.total()}
         unchanged = admission.unchanged(sides[0], grown, TABLES)
 
         def check(current: Manifest) -> Manifest:
@@ -178,30 +171,43 @@ def merge(log: Log, others: Sequence[Snapshot]) -> dict[str, Counter[str]]:
                     f"Another process is writing to a run among {some(grown)}. Nothing was added. "
                     "Merge when it has finished."
                 ) from None
-            lives.tell()
+            union.lives.tell()
             compaction.tidy(log.root)
-    return added
+    return union.added
 
 
-def _each_question_once(holders: Iterable[tuple[Any, set[int]]]) -> Iterator[tuple[Any, set[int]]]:
-    """Runs are paired by problem key, so one key under two ids would count twice."""
-    for _, group in itertools.groupby(holders, key=lambda pair: pair[0].run):
-        ids: dict[str, str] = {}
-        for event, places in group:
-            if (first := ids.setdefault(event.problem_key, event.problem)) != event.problem:
-                raise _refusal(
-                    event, "problems", f'it is the same question as problem "{first}" of the other'
-                )
-            yield event, places
+def adapted(
+    others: Sequence[Snapshot], rename: Mapping[str, str], leave_out: Collection[str]
+) -> list[Snapshot]:
+    """Other stores with runs, readings, labels or judges renamed or left out, as the user asked."""
+    if not (rename or leave_out):
+        return list(others)
+    held = [renaming.names(side) for side in others]
+    known = {name for names in held for _, name in names}
+    for name in {*rename, *leave_out} - known:
+        raise MadError(
+            f'The other stores have no run, label, reading or judge "{name}": {near(name, known)}.'
+        )
+    for name in rename.keys() & leave_out:
+        raise MadError(f'"{name}" cannot be both renamed and left out.')
+    asked = {**rename, **dict.fromkeys(leave_out)}
+    sides = []
+    for side, names in zip(others, held, strict=True):
+        changes = {(kind, name): asked[name] for kind, name in names if name in asked}
+        after = Counter((kind, changes.get((kind, name), name)) for kind, name in names)
+        for (kind, old), new in changes.items():
+            if new is not None and (fault := "it has one" if after[kind, new] > 1 else _fault(kind, new)):
+                raise MadError(f'The {kind} "{old}" of {side.root} cannot be called {new!r}: {fault}.')
+        for start in side.events("runs", side.runs()):
+            lenders = {seat.source_run for seat in start.seats if seat.source_run in leave_out}
+            if lenders and start.run not in leave_out:
+                changes["run", start.run] = None
+                logger.warning("Left out %s too: it is assembled from %s.", start.run, some(lenders))
+        sides.append(renaming.changed(side, changes) if changes else side)
+    return sides
 
 
-def _check_shared(sides: Sequence[Snapshot], shared: set[str]) -> dict[str, Sequence[str]]:
-    """Check that runs of one name have the same settings. Returns the tables that every copy holds whole."""
-    first: dict[str, RunStarted] = {}
-    for start in itertools.chain(*(side.events("runs", shared) for side in sides)):
-        admission.check_settings(first.setdefault(start.run, start), start, "Nothing was merged.")
-    # An import has no shards, and every shard of a planned run poses all its problems.
-    return {
-        run: _TRANSCRIPT if start.source else ("problems",) if start.planned else ()
-        for run, start in first.items()
-    }
+def _fault(kind: str, name: str) -> str | None:
+    if kind == "label":
+        return label_name_fault(name)
+    return None if name and name == name.strip() and name.isprintable() else "that is blank or not plain text"

@@ -8,6 +8,8 @@ import time
 from functools import cache
 from pathlib import Path
 
+from mad_store.log import files
+
 
 @cache
 def _host() -> str:
@@ -30,7 +32,7 @@ def is_gone(owner: str, path: Path, patience: float) -> bool:
         if host == _host():
             os.kill(int(pid), 0)
             return False
-        return time.time() - path.stat().st_mtime > patience
+        return time.time() - files.patient(path.stat)().st_mtime > patience
     except ProcessLookupError:
         return True
     except OSError:

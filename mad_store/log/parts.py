@@ -4,6 +4,7 @@ import bisect
 import itertools
 import secrets
 import zlib
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mad_store.log.checked import CheckedFile
-from mad_store.log.manifest import Part
+from mad_store.log.manifest import Label, Part
 from mad_store.schemas.tables import TABLES, conform, from_arrow, schema
 
 FULL = 128 * 2**20
@@ -70,12 +71,34 @@ def encode(table: str, rows: pa.Table, *, compress: bool = True) -> tuple[Part, 
     ) as writer:
         for start in range(0, len(rows), step):
             writer.write_table(rows.take(order[start : start + step]))
+    content = sink.getvalue()
+    return described(new_name(table), table, rows, content), content
+
+
+def described(name: str, table: str, rows: pa.Table, content: pa.Buffer) -> Part:
     counts = pc.value_counts(rows["run"])
     runs = dict(
         sorted(zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True))
     )
-    content = sink.getvalue()
-    return Part(new_name(table), table, rows.nbytes, runs, _segments(table, content)), content
+    labels = tuple(_labels(rows)) if table == "labels" else ()
+    return Part(name, table, rows.nbytes, runs, _segments(table, content), labels)
+
+
+def _labels(rows: pa.Table) -> Iterator[Label]:
+    kind = pc.if_else(rows["text"].is_valid(), "text", pc.if_else(rows["number"].is_valid(), "number", None))
+    rows = rows.append_column("type", kind).append_column("width", pc.binary_length(rows["text"]))
+    keys = ["name", "type", "source", "model"]
+    totals = rows.group_by([*keys, "run"]).aggregate([("width", "max"), ("width", "sum"), ([], "count_all")])
+    groups = defaultdict(list)
+    for row in totals.sort_by("run").to_pylist():
+        groups[tuple(row[key] for key in keys)].append(row)
+    for key, group in groups.items():
+        widest, size = (total(row[f"width_{total.__name__}"] or 0 for row in group) for total in (max, sum))
+        yield Label(*key, {row["run"]: row["count_all"] for row in group}, widest, size)
+
+
+def distinct(file: CheckedFile, column: str) -> list[str]:
+    return pq.ParquetFile(file).read([column], use_threads=False)[column].unique().drop_null().to_pylist()
 
 
 def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import heapq
 import itertools
 import operator
-import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from mad_store.log import manifest
+from mad_store.log import files, manifest, strays
 from mad_store.log.checked import CheckedFile
-from mad_store.log.manifest import Journal, Manifest, Part
+from mad_store.log.manifest import Journal, Label, Manifest, Part
 from mad_store.schemas.errors import DamageError, MadError
 from mad_store.schemas.tables import TABLES
+
+if TYPE_CHECKING:
+    from mad_store.log.labelled import LabelledPart
 
 SMALL = 2 * 2**20
 """Readers hold parts up to this size in memory, so such a part can be deleted as soon as it is retired."""
@@ -44,6 +47,25 @@ class Snapshot:
             counts.update(part.runs)
         return counts
 
+    def runs(self) -> set[str]:
+        return {run for listed in self.parts.values() for part in listed for run in part.runs}
+
+    @cached_property
+    def labels(self) -> dict[str, Label]:
+        """Each label as a whole, in the order of their names."""
+        pieces = defaultdict(list)
+        for part in self.parts["labels"]:
+            for label in part.labels:
+                pieces[label.name].append(label)
+        return {name: _whole(pieces[name]) for name in sorted(pieces)}
+
+    @cached_property
+    def labelled(self) -> dict[str, LabelledPart]:
+        """Each part of `turns`, by its name, with the labels of its runs as further columns."""
+        from mad_store.log.labelled import LabelledPart
+
+        return {part.name: LabelledPart(self, part) for part in self.parts["turns"]}
+
     def events(self, table: str, runs: Iterable[str]) -> Iterator[Any]:
         """The events of some runs in the order of their key, streamed."""
         from mad_store.log import parts
@@ -66,13 +88,25 @@ class Snapshot:
             yield run, [next(stream)[1] if counts[run] else iter(()) for stream, counts in streams]
 
 
+def _whole(pieces: Sequence[Label]) -> Label:
+    runs: Counter[str] = Counter()
+    for piece in pieces:
+        runs.update(piece.runs)
+    return replace(
+        max(pieces, key=lambda piece: (piece.type or "", piece.model or "")),
+        runs=dict(runs),
+        widest=max(piece.widest for piece in pieces),
+        size=sum(piece.size for piece in pieces),
+    )
+
+
 def absent(root: Path, listed: Manifest) -> dict[str, str]:
     """The listed files that are missing or of the wrong size, and which of the two."""
     faults = {}
     entries: list[Part | Journal] = [*listed.parts, *listed.journals]
     for entry in entries:
         try:
-            size = (root / entry.name).stat().st_size
+            size = files.patient((root / entry.name).stat)().st_size
         except FileNotFoundError:
             faults[entry.name] = "is missing"
         else:
@@ -89,6 +123,7 @@ class Log:
         self._live: dict[_Journals, list[tuple[Part, bytes]]] = {}
         self._last = Snapshot(root, Manifest(), (), {})
         self._checked = Manifest()
+        self._harmless: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def snapshot(self, runs: Set[str] | None = None) -> Snapshot:
@@ -98,13 +133,19 @@ class Log:
         """
         with self._lock:
             while True:
-                listed = manifest.load(self.root)
+                found = strays.survey(self.root)
+                listed = found.manifest
+                if not (unknown := found.unknown()).items() <= self._harmless.items():
+                    from mad_store.log import divergence
+
+                    divergence.refuse(self.root)
+                    self._harmless = unknown
                 try:
                     if listed != self._checked and absent(self.root, listed):
                         raise FileNotFoundError
                     self._checked = listed
                     needed = (one for one in listed.journals if runs is None or not runs.isdisjoint(one.runs))
-                    self._last = self._read(replace(listed, journals=tuple(needed)))
+                    self._last = self.read(replace(listed, journals=tuple(needed)))
                     return self._last
                 except FileNotFoundError:
                     faults = absent(self.root, listed)
@@ -121,12 +162,13 @@ class Log:
             raise no_store(self.root)
         return snapshot
 
-    def _read(self, listed: Manifest) -> Snapshot:
+    def read(self, listed: Manifest) -> Snapshot:
+        """The files that a manifest lists, whatever else the folder holds."""
         groups = list(self._groups(listed))
         if listed == self._last.manifest and groups == list(self._live):
             return self._last
         held = {
-            part.name: self._last.held.get(part.name) or (self.root / part.name).read_bytes()
+            part.name: self._last.held.get(part.name) or files.read(self.root / part.name)
             for part in listed.parts
             if part.size <= SMALL
         }
@@ -138,9 +180,7 @@ class Log:
     def _groups(self, listed: Manifest) -> Iterator[_Journals]:
         group, total = [], 0
         for entry in listed.journals:
-            # Opened, since a network filesystem may answer `stat` from its cache.
-            with (self.root / entry.name).open("rb", buffering=0) as file:
-                group.append((entry.name, file.seek(0, os.SEEK_END)))
+            group.append((entry.name, files.size(self.root / entry.name)))
             total += group[-1][1]
             if total >= _AT_ONCE or entry is listed.journals[-1]:
                 yield tuple(group)

@@ -1,11 +1,13 @@
 """New parts, written aside and then published in one commit, or not at all."""
 
 import contextlib
+import errno
+import io
 import secrets
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
@@ -13,7 +15,7 @@ from typing import Self
 import msgspec
 import pyarrow as pa
 
-from mad_store.log import manifest, owners, parts
+from mad_store.log import files, manifest, owners, parts, strays
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Conflict, Manifest, Part
 from mad_store.log.snapshot import SMALL, Snapshot
@@ -30,6 +32,7 @@ class Stage:
         self._folder = root / "staging" / f"{owners.me()}.{secrets.token_hex(8)}"
         self._new_root = not root.exists()
         self._parts: list[Part] = []
+        self._journals: dict[str, int] = {}
         self._batches: defaultdict[str, list[pa.RecordBatch]] = defaultdict(list)
         self._sizes: defaultdict[str, int] = defaultdict(int)
         self._pool = ThreadPoolExecutor(1)  # Compression runs beside whatever makes the next rows.
@@ -52,7 +55,9 @@ class Stage:
         for event in events:
             pending[type(event)].append(event)
             size += (
-                1000 + len(getattr(event, "completion", "")) + len(getattr(event, "reasoning", None) or "")
+                1000
+                + len(getattr(event, "completion", None) or "")
+                + len(getattr(event, "reasoning", None) or "")
             )
             if size >= 2**23:
                 self._convert(pending)
@@ -74,13 +79,15 @@ class Stage:
     def add_file(self, part: Part, source: CheckedFile) -> None:
         """Copy another store's part as it is."""
         copy = msgspec.structs.replace(part, name=parts.new_name(part.table))
-        with self._path(copy).open("xb") as file:
-            shutil.copyfileobj(source, file)
-        manifest.sync(self._path(copy))
+        files.write(self._path(copy.name), source)
         self._parts.append(copy)
 
-    def _path(self, part: Part) -> Path:
-        return manifest.prepare(self.root, f"staging/{self._folder.name}/data") / Path(part.name).name
+    def add_journal(self, name: str, content: bytes) -> None:
+        files.write(self._path(name), io.BytesIO(content))
+        self._journals[name] = len(content)
+
+    def _path(self, name: str) -> Path:
+        return files.prepare(self.root, f"staging/{self._folder.name}/data") / Path(name).name
 
     def _spill(self, table: str) -> None:
         rows = pa.Table.from_batches(self._batches.pop(table), schema(table)).combine_chunks()
@@ -91,8 +98,7 @@ class Stage:
 
     def _write(self, table: str, rows: pa.Table) -> None:
         part, content = parts.encode(table, rows)
-        self._path(part).write_bytes(content)
-        manifest.sync(self._path(part))
+        files.write(self._path(part.name), pa.BufferReader(content))
         self._parts.append(part)
 
     def snapshot(self) -> Snapshot:
@@ -103,37 +109,50 @@ class Stage:
             self._writing.result()
         return Snapshot(self._folder, Manifest(), self._parts, {})
 
-    def commit(self, change: Callable[[Manifest], Manifest], *, replacing: Collection[str] = ()) -> Manifest:
-        """Publish the staged parts in place of some live files. Conflict if one of those is gone."""
+    def commit(
+        self, change: Callable[[Manifest], Manifest], *, replacing: Mapping[str, int] | None = None
+    ) -> Manifest:
+        """Publish the staged files in place of some live ones, given with the sizes that were read.
+
+        Conflict if one of those is gone.
+        """
         self.snapshot()
         manifest.create(self.root)
-        data = manifest.prepare(self.root, "data")
-        for part in self._parts:
-            self._path(part).rename(self.root / part.name).touch()  # Fresh, so that no sweep takes it.
-        manifest.sync(data)
+        new = {part.name: part.size for part in self._parts} | self._journals
+        replacing = replacing or {}
+        markers = [self.root / strays.marker(name) for name in new]
+        folders = [files.prepare(self.root, folder) for folder in {name.partition("/")[0] for name in new}]
+        for name, marker in zip(new, markers, strict=True):
+            files.touch(marker)
+            self._path(name).rename(self.root / name)
+        for folder in folders:
+            files.sync(folder)
         try:
             published = manifest.commit(
-                self.root, lambda current: self._replace(change(current), set(replacing))
+                self.root, lambda current: self._replace(change(current), new, replacing)
             )
-        except Conflict:
-            for part in self._parts:
-                (self.root / part.name).unlink()
+        except Conflict:  # After any other error it may be published, and the markers let a sweep decide.
+            for path in (*(self.root / name for name in new), *markers):
+                files.remove(path)
             raise
-        for name, due in published.retired.items():
-            if due <= time.time():
-                (self.root / name).unlink(missing_ok=True)
+        due = (name for name in replacing if name not in published.retired)
+        for path in (*markers, *(self.root / name for name in due)):
+            files.remove(path)
         return published
 
-    def _replace(self, current: Manifest, names: set[str]) -> Manifest:
-        leaving = {journal.name: 0.0 for journal in current.journals if journal.name in names}
-        for part in current.parts:
-            if part.name in names:
-                leaving[part.name] = time.time() + GRACE if part.size > SMALL else 0.0
-        if len(leaving) < len(names):
+    def _replace(self, current: Manifest, new: Mapping[str, int], old: Mapping[str, int]) -> Manifest:
+        if not current.names().issuperset(old):
             raise Conflict
-        return Manifest(
-            parts=(*(part for part in current.parts if part.name not in names), *self._parts),
-            journals=tuple(journal for journal in current.journals if journal.name not in names),
-            retired={name: due for name, due in current.retired.items() if (self.root / name).exists()}
-            | leaving,
+        # A sweep commits that a file is superseded before it deletes it, so this cannot miss one.
+        for name, size in new.items():
+            if strays.is_superseded(current, name, size) or not files.exists(self.root / name):
+                cause = "This write was paused until another cleared it away. Nothing was changed or lost"
+                raise TimeoutError(errno.ETIMEDOUT, cause, str(self.root))
+        retired = {name: due for name, due in current.retired.items() if files.exists(self.root / name)}
+        large = (name for name, size in old.items() if size > SMALL and name.startswith("data/"))
+        return msgspec.structs.replace(
+            strays.superseding(current, old),
+            parts=(*(part for part in current.parts if part.name not in old), *self._parts),
+            journals=tuple(journal for journal in current.journals if journal.name not in old),
+            retired=retired | dict.fromkeys(large, time.time() + GRACE),
         )

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mad_store.log import journal, manifest, snapshot
+from mad_store.log import divergence, journal, manifest, snapshot
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Manifest
 from mad_store.log.snapshot import Log, Snapshot
@@ -97,7 +97,9 @@ def verify(log: Log) -> list[Fault]:
         except manifest.Unreadable as error:
             return [Fault(error.name, [], error.cause)]
         faults = list(_file_faults(log.root, listed))
-        live = manifest.load(log.root)
-        names = {part.name for part in live.parts} | {entry.name for entry in live.journals}
+        names = manifest.load(log.root).names()
         if all(fault.file in names for fault in faults):  # Otherwise a file was retired while we read.
-            return faults or list(_event_faults(log.existing()))
+            try:
+                return faults or list(_event_faults(log.existing()))
+            except divergence.Diverged as error:
+                return [Fault(name, runs, cause) for name, (runs, cause) in error.files.items()]

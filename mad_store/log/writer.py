@@ -11,7 +11,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from mad_store.log import compaction, journal, manifest, owners
+from mad_store.log import compaction, files, journal, manifest, owners
 from mad_store.log.manifest import Conflict, Journal, Manifest
 from mad_store.log.staging import Stage
 from mad_store.schemas.errors import MadError, some
@@ -60,11 +60,9 @@ class Writer:
 
     def _claim(self, stage: Stage, check: Callable[[Manifest], object]) -> list[str]:
         """Publish a new journal. Returns the names of those that it closed."""
-        manifest.create(self._root)
         entry = replace(self._entry, name=f"journals/{secrets.token_hex(10)}.journal")
-        folder = manifest.prepare(self._root, "journals")
-        journal.create(self._root / entry.name)
-        manifest.sync(folder)
+        appender = journal.Appender(self._root / entry.name)
+        stage.add_journal(entry.name, bytes(appender.content))
 
         def claim(current: Manifest) -> Manifest:
             check(current)
@@ -73,12 +71,8 @@ class Writer:
             )
             return replace(current, journals=(*current.journals, entry))
 
-        try:
-            published = stage.commit(claim)
-        except Conflict:
-            (self._root / entry.name).unlink()
-            raise
-        self._entry, self._checked = entry, published.number
+        published = stage.commit(claim)
+        self._entry, self._appender, self._checked = entry, appender, published.number
         return [old.name for old in published.journals if old != entry and _overlap(entry, old)]
 
     def append(self, event: Event) -> None:
@@ -125,8 +119,8 @@ class Writer:
                 if events:
                     self._write(events)
                 elif time.monotonic() - touched > _HEARTBEAT:
-                    self._check_open()
-                    (self._root / self._entry.name).touch()
+                    self._write([])
+                    files.patient(os.utime)(self._appender.path)
                     touched = time.monotonic()
             except Exception as error:
                 self._error = error
@@ -136,11 +130,11 @@ class Writer:
 
     def _write(self, events: list[Event]) -> None:
         try:
-            size = journal.append(self._root / self._entry.name, events)
+            self._appender.append(events)
         finally:
             # After the write: if the journal is still open now, whoever closes it will find this frame.
             self._check_open()
-        if size >= _FULL:
+        if len(self._appender.content) >= _FULL:
             with Stage(self._root) as nothing:
                 self._sealer.submit(self._seal, self._claim(nothing, self._require_open))
 
@@ -169,6 +163,8 @@ class Writer:
             self._changed.notify_all()
         self._thread.join()
         self._sealer.shutdown()
+        with contextlib.suppress(OSError):
+            self._appender.append([])
         self._seal([self._entry.name])
         failure, self._error = self._error, self._error or MadError("This writer is closed. Open another.")
         if failure and kind is None:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,15 +84,30 @@ def compact(handle: Handle) -> Table:
     )
 
 
-def merge(handle: Handle, *others: str | os.PathLike[str]) -> Table:
-    from mad_store.log import manifest, merging
+def merge(
+    handle: Handle,
+    *others: str | os.PathLike[str],
+    rename: Mapping[str, str] | None = None,
+    leave_out: str | Sequence[str] = (),
+) -> Table:
+    from mad_store.log import manifest, merging, uniting
     from mad_store.log.snapshot import Log
 
-    added = merging.merge(handle.log, [Log(manifest.locate(other)).existing() for other in others])
-    counted = ("problems", "turns", "verdicts")
+    leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
+    if (rename or leave_out) and not others:
+        raise MadError("--rename and --leave-out apply to other stores. Name one, as in `mad merge OTHER`.")
+    sides = [Log(manifest.locate(other)).existing() for other in others]
+    sides = merging.adapted(sides, rename or {}, leave_out)
+    added = defaultdict(Counter, uniting.unite(handle.path))
+    if not (others or added):
+        handle.log.existing()
+        logging.getLogger(__name__).info("The store holds one history. To add another store, name it.")
+    for run, counts in merging.merge(handle.log, sides).items() if sides else ():
+        added[run] += counts
+    counted = ("problems", "turns", "labels", "verdicts")
     rows = [
         {"run": run, "new": bool(rows["runs"]), **{f"{table}_added": rows[table] for table in counted}}
-        for run, rows in added.items()
+        for run, rows in sorted(added.items())
     ]
     return handle.table(
         rows, {"run": "string", "new": "bool", **{f"{table}_added": "int" for table in counted}}

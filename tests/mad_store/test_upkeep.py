@@ -224,3 +224,56 @@ def test_merge_keeps_a_reading_in_force_only_if_it_covers_every_turn(store, tmp_
     assert ("Only some turns" in notes) == (reparsed == "p")
     assert runs(store, "status") == [("run", "complete")]
     assert mad("merge", tmp_path / "p", tmp_path / "q").err == ""
+
+
+@pytest.fixture
+def clashing(store, tmp_path):
+    """Another store whose "run" is not this one's, with a copy of its turn and an ensemble of its turns."""
+    other = Store(tmp_path / "other")
+    for side, answer in ((store, 7), (other, 4)):
+        with side.record("run", models=["m"] * 3, protocol="sample") as recorder:
+            recorder.problem("p", gold=7)
+            for agent in range(3):
+                recorder.turn("p", agent, 1, f"Answer: {answer}")
+    other.assemble("run", name="pair", models=["m", "m"])
+    start, problem, turn, finished = imported("copy", "4")
+    other._handle.ingest([start, problem, replace(turn, origin="run"), finished])
+    return other.path
+
+
+def sources(store):
+    turns = store._handle.rows(store.turns)
+    return {(turn["run"], turn["origin"], turn["answer"]) for turn in turns}
+
+
+def test_merge_renames_a_run_wherever_it_is_named(store, clashing, mad):
+    assert "--rename run=NEW" in mad("merge", clashing).err
+    assert "pair" in mad("merge", clashing, "--rename", "piar=x").err
+    assert "it has one" in mad("merge", clashing, "--rename", "run=copy").err
+    for _ in range(2):
+        assert mad("merge", clashing, "--rename", "run=theirs").code == 0
+    assert sources(store) == {
+        ("run", None, "7"),
+        ("theirs", None, "4"),
+        ("pair", "theirs", "4"),
+        ("copy", "theirs", "4"),
+    }
+    assert store.verify().count().execute() == 0
+
+
+def test_merge_leaves_out_a_run_and_what_cannot_do_without_it(store, clashing, mad):
+    assert "Left out pair too" in mad("merge", clashing, "--leave-out", "run").err
+    assert sources(store) == {("run", None, "7"), ("copy", "run (left out)", "4")}
+
+
+def test_merge_renames_a_reading_that_has_other_answers(store, tmp_path):
+    other = Store(tmp_path / "other")
+    for side, answer in ((store, "8"), (other, "9")):
+        side._handle.ingest(imported("a", "1"))
+        side._handle.amend(
+            [*reading("a", answer, problem="0"), RunAmended(run="a", kind="reparsed", value="mine")]
+        )
+    with pytest.raises(MadError, match='Reading "mine"'):
+        store.merge(other.path)
+    store.merge(other.path, rename={"mine": "theirs"})
+    assert store._handle.rows(store.turns.select("parser", "answer")) == [{"parser": "theirs", "answer": "9"}]
