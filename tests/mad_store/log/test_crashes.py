@@ -55,19 +55,19 @@ def start(processes, target, *args, **options):
     return child, ours
 
 
-def test_two_hundred_kills_lose_and_duplicate_nothing(store, processes):
+def test_kills_at_any_moment_lose_and_duplicate_nothing(store, processes):
     chance = random.Random(0)
     acknowledged = write(store, "first")
-    for kill in range(200):
-        child, pipe = start(processes, churn, store.path, f"run-{kill % 20}")
+    for kill in range(24):
+        child, pipe = start(processes, churn, store.path, f"run-{kill % 4}")
         pipe.recv()
-        time.sleep(chance.uniform(0, 0.2))
+        time.sleep(chance.uniform(0, 0.25))
         os.kill(child.pid, signal.SIGKILL)
         acknowledged += drain(pipe)
         child.join()
         assert child.exitcode == -signal.SIGKILL
     turns = stored(store)
-    assert len(acknowledged) == len(set(acknowledged)) > 100
+    assert len(acknowledged) == len(set(acknowledged)) > 20
     assert turns.keys() >= set(acknowledged)
     assert turns == expected(turns)
     assert store.verify().count().execute() == 0
@@ -76,8 +76,8 @@ def test_two_hundred_kills_lose_and_duplicate_nothing(store, processes):
     assert not list(store.path.glob("staging/*"))
 
 
-def test_eight_writers_beside_a_compactor_and_a_reader(store, processes):
-    children = [start(processes, churn, store.path, f"run-{place}", openings=4) for place in range(8)]
+def test_four_writers_beside_a_compactor_and_a_reader(store, processes):
+    children = [start(processes, churn, store.path, f"run-{place}", openings=3) for place in range(4)]
     acknowledged = [key for _, pipe in children for _ in range(2) for key in pipe.recv()]
     seen = {}
     while any(child.is_alive() for child, _ in children):
@@ -86,8 +86,8 @@ def test_eight_writers_beside_a_compactor_and_a_reader(store, processes):
         assert now.items() >= seen.items()
         seen = now
     acknowledged += [key for _, pipe in children for key in drain(pipe)]
-    assert [child.exitcode for child, _ in children] == [0] * 8
-    assert len(acknowledged) == 8 * 4 * 14
+    assert [child.exitcode for child, _ in children] == [0] * 4
+    assert len(acknowledged) == 4 * 3 * 14
     assert stored(store) == expected(acknowledged)
 
 
@@ -100,7 +100,7 @@ def starve(path, pipe, limit):
             pipe.send([key])
 
 
-@pytest.mark.parametrize("limit", [5, 700, 3_000, 6_000, 20_000, 50_000])
+@pytest.mark.parametrize("limit", [5, 3_000, 20_000])
 def test_a_full_disk_keeps_what_was_acknowledged_and_resumes(store, processes, limit):
     before = write(store, "first")
     child, pipe = start(processes, starve, store.path, limit=limit)

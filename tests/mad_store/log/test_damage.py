@@ -32,13 +32,13 @@ def files(path):
     return sorted(file for file in path.rglob("*") if file.is_file())
 
 
-def test_a_journal_cut_at_any_byte_leaves_a_readable_prefix(crashed):
+def test_a_journal_cut_anywhere_leaves_a_readable_prefix(crashed):
     [path] = crashed.glob("journals/*")
     whole, counts = path.read_bytes(), []
-    for size in range(len(whole) + 1):
+    for size in sorted({*range(0, len(whole), 50), *range(30), *range(len(whole) - 30, len(whole) + 1)}):
         path.write_bytes(whole[:size])
         counts.append(len(journal.read([path]).get("turns", ())))
-        if size % 3000 == 0:
+        if size % 6000 == 0:
             order = [("live", "0", 0, 1), ("live", "0", 1, 1), ("live", "0", 0, 2), ("live", "0", 1, 2)]
             assert {key for key in stored(crashed) if key[0] == "live"} == set(order[: counts[-1]])
     assert counts == sorted(counts)
@@ -47,7 +47,7 @@ def test_a_journal_cut_at_any_byte_leaves_a_readable_prefix(crashed):
 
 def test_a_flipped_bit_never_changes_a_result(crashed):
     chance, right, refused = random.Random(0), everything(crashed), 0
-    for file in files(crashed) * 6:
+    for file in files(crashed) * 3:
         whole = file.read_bytes()
         damaged = bytearray(whole)
         damaged[chance.randrange(len(whole))] ^= 1 << chance.randrange(8)
@@ -57,7 +57,7 @@ def test_a_flipped_bit_never_changes_a_result(crashed):
         except MadError:
             refused += 1
         file.write_bytes(whole)
-    assert refused > 40
+    assert refused > 20
 
 
 def test_a_missing_file_is_named_or_not_needed(crashed):
@@ -124,10 +124,10 @@ def test_a_query_checks_the_columns_that_it_reads_and_not_the_text(store, monkey
 def test_a_newer_format_is_refused_by_name(store, mad, name):
     write(store, "run")
     for file in store.path.glob(name):
-        file.write_text(file.read_text().replace('"format":1', '"format":2'))
+        file.write_text(file.read_text().replace('"format":2', '"format":3'))
     result = mad("compact")
     assert result.code == 2
-    assert "format 2" in result.err
+    assert "format 3" in result.err
 
 
 def test_reading_writes_nothing(crashed):

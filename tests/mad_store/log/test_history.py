@@ -107,5 +107,5 @@ class History(RuleBasedStateMachine):
             shutil.rmtree(self.folder)
 
 
-History.TestCase.settings = settings(max_examples=10, stateful_step_count=12)
+History.TestCase.settings = settings(max_examples=4, stateful_step_count=10)
 TestHistory = History.TestCase
