@@ -79,6 +79,8 @@ def read_files(
     """The events of every file. `told` are fields of Source; `notes` gains each note and its level."""
     if format is not None and format not in FORMATS:
         raise MadError(f'There is no format "{format}". Use one of: {", ".join(FORMATS)}.')
+    if told.get("columns") and format not in (None, "turns"):
+        raise MadError(f"--column names the columns of a table, so it does not go with --from {format}.")
     names = _names(list(files))
     origins: dict[str, Path] = {}
     concerns: dict[tuple[int, str], list[str]] = {}
@@ -117,7 +119,7 @@ def _read(source: Source, asked: str | None, *, named: bool) -> Iterator[Event]:
     path = source.path
     if not named and not path.is_file():
         raise WrongKindError(f"{path} is not a regular file.")
-    found = recognise(path)
+    found = "turns" if source.columns else recognise(path)
     if asked and not named and found != asked:
         raise WrongKindError(f"{path} is not {FORMATS[asked].description}.")
     return FORMATS[asked or found].read(source)

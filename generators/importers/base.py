@@ -26,6 +26,7 @@ class Claim(NamedTuple):
     """A source's own reading of a turn. Without a verdict, its answer is compared with the gold."""
 
     answer: str | None
+    """Blank if the source found none, and None if it does not say."""
     correct: bool | None = None
 
 
@@ -34,12 +35,14 @@ class Turn(Struct, gc=False):
     round: int
     completion: str
     facts: dict[str, Any] = {}
-    """Further fields of TurnTaken. `saw` and `unaided` are the protocol's unless they are here."""
+    """Further fields of TurnTaken. `saw` and `unaided` are worked out unless they are here."""
     messages: Sequence[Message] | None = None
     claims: dict[str, Claim] = {}
     """The source's readings, by parser."""
     endorsed: str | None = None
     """The text that holds the turn's answer, if that is not the completion."""
+    step: int = 0
+    labels: dict[str, float | str] = {}
 
 
 class Transcript(NamedTuple):
@@ -78,6 +81,8 @@ class Source(Struct, kw_only=True):
     models: Sequence[str] = ()
     personas: Sequence[str] = ()
     tags: Mapping[str, object] = {}
+    columns: Mapping[str, str] = {}
+    """Which of a table's columns holds each of ours. A blank leaves the column of that name out."""
     reserved: Sequence[str] = ()
     """The names that no tag may take."""
     references: Mapping[str, str] = {}
@@ -102,12 +107,10 @@ def with_default(claims: Mapping[str, Claim]) -> dict[str, Claim]:
     return {SOURCE: next(iter(claims.values())), **named} if claims else {}
 
 
-def first_target(targets: Sequence[str], meta: dict[str, str], notes: Notes) -> str | None:
-    """The gold of a problem whose source accepts any of these answers. `meta` gains them all."""
-    if len(targets) > 1:
-        notes.warn("the gold of {n problem} is the first of several targets. --parser source accepts any.")
-        meta["targets"] = msgspec.json.encode(targets).decode()
-    return targets[0].strip() or None
+def any_of(targets: Sequence[str], meta: Mapping[str, str]) -> dict[str, Any]:
+    """The fields of a problem whose source accepts any of these answers."""
+    listed = {"targets": msgspec.json.encode(targets).decode()} if targets[1:] else {}
+    return {"gold": targets[0].strip() or None, "also": tuple(targets[1:]), "meta": {**meta, **listed}}
 
 
 def shaped(value: object, kind: Any, place: object) -> Any:

@@ -1,27 +1,30 @@
 """The one builder that turns what any importer finds into events."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from mad_store.generators import answers
-from mad_store.generators.importers.base import SOURCE, Claim, Notes, Source, Transcript, Turn
+from mad_store.generators.importers.base import Notes, Source, Transcript, Turn
+from mad_store.generators.importers.claims import Claims
 from mad_store.generators.inputs.files import WrongKindError
 from mad_store.generators.questions import subject
-from mad_store.generators.recording.events import (
-    Problem,
-    pose_problem,
-    seen_by,
-    start_run,
-    tag_run,
-    take_turn,
-)
+from mad_store.generators.recording.events import Problem, pose_problem, start_run, tag_run, take_turn
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, Seat, TurnParsed, TurnTaken
-
-_canonical = lru_cache(maxsize=256)(answers.canonical)  # A problem's turns mostly claim the same few answers.
+from mad_store.schemas.events import (
+    JUDGE,
+    Event,
+    ProblemEnded,
+    ProblemPosed,
+    RunAmended,
+    RunStarted,
+    Seat,
+    TurnLabelled,
+    TurnTaken,
+)
+from mad_store.schemas.finish_reasons import is_fault
+from mad_store.schemas.prompts import Completions, place
 
 
 def usual_protocol(agents: int, rounds: int) -> str:
@@ -39,15 +42,15 @@ def build(
     task: str | None = None,
     tags: Mapping[str, object] | None = None,
     finished: bool = True,
+    unrepeatable: bool = False,
     **settings: Any,
 ) -> Iterator[Event]:
     """One run's events. What the user says in `source` overrides what the importer found."""
+    notes = source.notes
     protocol = source.protocol or protocol
     if not protocol:
-        protocol = usual_protocol(len(seats), rounds)
-        source.notes.say(
-            f"no protocol is stated, so took {protocol} for {{n run}}. --protocol overrides that."
-        )
+        protocol = usual_protocol(settings.get("agents", len(seats)), rounds)
+        notes.say(f"no protocol is stated, so took {protocol} for {{n run}}. --protocol overrides that.")
     told = {
         field: names for field, names in (("model", source.models), ("persona", source.personas)) if names
     }
@@ -56,96 +59,98 @@ def build(
             raise MadError(
                 f"{source.path} has {len(seats)} seats, but --{field} is given {len(names)} times."
             )
-        seats = [replace(seat, **{field: names[place % len(names)]}) for place, seat in enumerate(seats)]
+        seats = [replace(seat, **{field: names[agent % len(names)]}) for agent, seat in enumerate(seats)]
     run = start_run(source.name, protocol, seats, rounds, task=source.task or task, **settings)
+    notes.say("a judge decides {n run}. --rule plurality counts the debaters instead.", run.rule == JUDGE)
     yield run
     keys: set[str] = set()
+    claims = Claims(run.run, notes, unrepeatable=unrepeatable)
     for position, (problem, turns) in enumerate(transcripts):
         if source.references and not (problem.gold or problem.choices or problem.reference):
             problem = replace(problem, reference=source.references.get(subject(problem.question or "")))
-            source.notes.warn("--reference has no text for {n problem}.", problem.reference is None)
+            notes.warn("--reference has no text for {n problem}.", problem.reference is None)
+        last = max(turn.round for turn in turns)
+        kept = [turn for turn in turns if not is_fault(turn.facts.get("finish_reason"))]
+        if failed := len(turns) - len(kept):
+            finished = False
+            notes.warn(
+                "left out {n turn} that the server broke off. Their problems are unfinished, and not scored.",
+                failed,
+            )
+        elif _lacks_a_seat(run, kept, last):
+            notes.warn(
+                "some seat lacks a turn in {n problem}. "
+                "A vote leaves a problem out of a round that lacks a seat."
+            )
+        texts = {place(turn.agent, turn.round, turn.step): turn.completion for turn in kept}
         try:
-            posed = pose_problem(run, problem, position, keys)
-            yield posed
-            yield from _turn_events(run, posed, turns, told, source.notes)
+            yield (posed := pose_problem(run, problem, position, keys))
+            for turn in kept:
+                yield (taken := _take(run, posed, turn, texts, last, told))
+                yield from claims.read(taken, posed, turn.claims)
+                for name, value in turn.labels.items():
+                    yield label(taken, name, value, source)
         except MadError as error:
             raise MadError(f'{source.path}, run "{run.run}": {error}') from None
+        if run.irregular and not failed:
+            yield ProblemEnded(run=run.run, problem=posed.problem, round=last)
+    yield from claims.in_force()
     yield from tag_run(run.run, {**(tags or {}), **source.tags})
     if finished:
         yield RunAmended(run=run.run, kind="finished")
 
 
-def _turn_events(
-    run: RunStarted, problem: ProblemPosed, turns: list[Turn], told: Iterable[str], notes: Notes
-) -> Iterator[TurnTaken | TurnParsed]:
-    texts = {(turn.agent, turn.round): turn.completion for turn in turns}
-    last = max(round for _, round in texts)
-    gaps = len(texts) < run.agents * last
-    if gaps:
-        notes.warn(
-            "some seat lacks a turn in {n problem}. A vote leaves a problem out of a round that lacks a seat."
-        )
-    for turn in turns:
-        facts = turn.facts
-        for field in told:
-            facts.pop(field, None)
-        earlier = None
-        if gaps or turn.messages:
-            saw = facts.get("saw", seen_by(run.protocol, turn.agent, turn.round, run.agents))
-            if saw is None:
-                earlier = {key: text for key, text in texts.items() if key[1] < turn.round}
-            else:
-                facts["saw"] = tuple(seen for seen in saw if (seen.agent, seen.round) in texts)
-                earlier = {(seen.agent, seen.round): texts[seen.agent, seen.round] for seen in facts["saw"]}
-        taken = take_turn(
-            run,
-            problem,
-            turn.agent,
-            turn.round,
-            turn.completion,
-            messages=turn.messages,
-            earlier=earlier,
-            last_round=last,
-            **facts,
-        )
-        if turn.endorsed is not None and (
-            answer := answers.canonical(turn.endorsed, problem.kind, problem.choices)
-        ):
-            correct = answers.is_correct(answer, problem.gold, problem.kind)
-            taken = replace(taken, answer=answer, correct=correct, how="endorsed")
-        yield taken
-        for parser, claim in turn.claims.items():
-            parsed = _claimed(taken, problem, parser, claim)
-            if parser == SOURCE and parsed.correct != taken.correct:
-                notes.say(
-                    "our reading and the source's score {n turn} differently. --parser source uses its own."
-                )
-            if parser == SOURCE and claim.correct and parsed.correct is False:
-                notes.warn(
-                    "the source scores {n turn} as right without an answer that could be a ballot, "
-                    "so --parser source gives a lower accuracy than the source's own."
-                )
-            yield parsed
+def _lacks_a_seat(run: RunStarted, turns: list[Turn], last: int) -> bool:
+    ballots = [turn.round for turn in turns if turn.facts.get("ballot", True)]
+    return len(ballots) < run.agents * (len(set(ballots)) if run.irregular else last)
 
 
-def _claimed(turn: TurnTaken, problem: ProblemPosed, parser: str, claim: Claim) -> TurnParsed:
-    answer = _canonical(claim.answer, problem.kind, problem.choices)
-    correct = answers.is_correct(answer, problem.gold, problem.kind)
-    return TurnParsed(
+def _take(
+    run: RunStarted, problem: ProblemPosed, turn: Turn, texts: Completions, last: int, told: Collection[str]
+) -> TurnTaken:
+    facts = turn.facts
+    for field in told:
+        facts.pop(field, None)
+    if saw := facts.get("saw"):
+        facts["saw"] = tuple(seen for seen in saw if place(seen.agent, seen.round, seen.step) in texts)
+        if any(seen.agent != turn.agent for seen in saw):  # Even if that turn is not stored.
+            facts["unaided"] = False
+    taken = take_turn(
+        run,
+        problem,
+        turn.agent,
+        turn.round,
+        turn.completion,
+        step=turn.step,
+        messages=turn.messages,
+        earlier=texts,
+        last_round=last,
+        **facts,
+    )
+    if turn.endorsed and (answer := answers.canonical(turn.endorsed, problem.kind, problem.choices)):
+        correct = answers.is_correct(answer, problem.gold, problem.kind)
+        return replace(taken, answer=answer, correct=correct, how="endorsed")
+    return taken
+
+
+def label(turn: TurnTaken, name: str, value: float | str, source: Source) -> TurnLabelled:
+    return TurnLabelled(
         run=turn.run,
+        name=name,
         problem=turn.problem,
         agent=turn.agent,
         round=turn.round,
-        parser=parser,
-        answer=answer,
-        correct=correct if claim.correct is None or correct is None or answer is None else claim.correct,
+        step=turn.step,
+        number=None if isinstance(value, str) else value,
+        text=value if isinstance(value, str) else None,
+        source=f"file {source.path.name.encode(errors='replace').decode()}",
     )
 
 
 def build_all(
     source: Source, transcripts: Sequence[Transcript], /, *, seat: Seat | None = None, **run: Any
 ) -> Iterator[Event]:
-    """Build a run that is in memory. A seat is `seat`, with the model and persona that its turns share."""
+    """Build a run that is in memory. A seat is `seat`, with the model, persona and role its turns share."""
     if not transcripts:
         reasons = "".join(f" {note[0].upper()}{note[1:]}" for _, note in source.notes)
         raise WrongKindError(f"{source.path} holds no completions to import.{reasons}")
@@ -155,13 +160,16 @@ def build_all(
             by_seat.setdefault(turn.agent, []).append(turn.facts)
     seats = [seat or Seat()] * (max(by_seat) + 1)
     for agent, facts in by_seat.items():
-        for field in ("model", "persona", "persona_prompt"):
+        for field in ("model", "persona", "persona_prompt", "role"):
             values = {(fact.pop if field == "persona_prompt" else fact.get)(field, None) for fact in facts}
             if len(values) == 1 and None not in values:
                 seats[agent] = replace(seats[agent], **{field: values.pop()})
-    rounds = max(turn.round for transcript in transcripts for turn in transcript.turns)
+    ends = {max(turn.round for turn in turns) for _, turns in transcripts}
+    ballots = all(fact.get("ballot", True) for facts in by_seat.values() for fact in facts)
     transcripts = [Transcript(_gradable(problem, source.notes), turns) for problem, turns in transcripts]
-    return build(source, transcripts, seats=seats, rounds=rounds, **run)
+    return build(
+        source, transcripts, seats=seats, rounds=max(ends), irregular=len(ends) > 1 or not ballots, **run
+    )
 
 
 def _gradable(problem: Problem, notes: Notes) -> Problem:

@@ -32,8 +32,8 @@ _AGENT = re.compile(r"(?P<task>.+?)_\d+__(?P<model>.+)__(?P<persona>.+)__Agent\d
 
 
 class _Tokens(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
 
 
 class _Round(Struct):
@@ -57,11 +57,6 @@ def read(source: Source) -> Iterator[Event]:
             source.notes.warn("skipped {n problem} that no agent answered.")
             continue
         gold = cells.text(rounds[min(rounds)].answer)
-        if gold and re.fullmatch(r"-?\d+\.\d", gold):
-            source.notes.warn(
-                "the gold of {n problem} may be rounded to one decimal, so an exact answer can score as "
-                "wrong. --parser source has the answers rounded alike."
-            )
         transcripts.append(Transcript(Problem(id=str(position), gold=gold), turns))
     last = max((turns[-1].round for _, turns in transcripts), default=1)
     if len(agents) > 1:
@@ -75,8 +70,15 @@ def read(source: Source) -> Iterator[Event]:
     named = _AGENT.fullmatch(next(iter(agents), ""))
     source.notes.say("the file has no questions, so its problems pair with others by task and row only.")
     protocol = usual_protocol(len(agents), last)
+    # It rounds golds and answers to one decimal, so an exact answer can differ from its gold.
+    rounded = any(re.fullmatch(r"-?\d+\.\d", problem.gold or "") for problem, _ in transcripts)
     return build_all(
-        source, transcripts, protocol=protocol, task=named and named["task"], source="debate-or-vote"
+        source,
+        transcripts,
+        protocol=protocol,
+        task=named and named["task"],
+        unrepeatable=rounded,
+        source="debate-or-vote",
     )
 
 
@@ -97,11 +99,9 @@ def _turns(source: Source, round: int, found: _Round, agents: dict[str, int]) ->
             facts["model"] = without_path(named["model"])
             facts["persona"] = None if named["persona"] == "None" else named["persona"]
         if tokens:
-            facts["prompt_tokens"], facts["completion_tokens"] = (
-                tokens[place].input_tokens,
-                tokens[place].output_tokens,
-            )
-        claims = {SOURCE: Claim(cells.text(found.final_answers[place]))} if aligned else {}
+            facts["prompt_tokens"] = cells.tokens(tokens[place].input_tokens)
+            facts["completion_tokens"] = cells.tokens(tokens[place].output_tokens)
+        claims = {SOURCE: Claim(cells.text(found.final_answers[place]) or "")} if aligned else {}
         yield Turn(agents.setdefault(name, len(agents)), round, completion, facts, claims=claims)
 
 
@@ -109,7 +109,8 @@ def _saw(file: str, turn: Turn, agents: int) -> tuple[TurnRef, ...] | None:
     """A prompt holds the last round alone, and only the file's name says of which peers."""
     if turn.round == 1:
         return ()
-    if "_M=" in file:  # A fork that lets a model choose them.
+    # With M=, a fork lets a model choose them. A file that was renamed no longer says.
+    if "_M=" in file or not re.search("_N=|_SPARSE|_CENTRAL", file):
         return None
     peers = set(range(agents))
     if "_SPARSE" in file:

@@ -7,14 +7,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from mad_store.generators import answers
-from mad_store.generators.importers.base import Format, Notes, Source, Transcript, Turn, shaped
+from mad_store.generators.importers.base import Format, Source, Transcript, Turn, shaped
 from mad_store.generators.importers.builder import build_all, usual_protocol
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import read_json
 from mad_store.generators.questions import plain_sum, unwrap
 from mad_store.generators.recording.events import Problem
-from mad_store.schemas.events import Event, TurnRef
+from mad_store.schemas.events import Event
 from mad_store.schemas.prompts import Message
 
 _START = re.compile(rb'\{\s*"(?:[^"\\]|\\.)*+"\s*:\s*\[\s*\[\s*(?:\[\s*)?\{\s*"(?:role|content)"')
@@ -40,7 +39,7 @@ def read(source: Source) -> Iterator[Event]:
         # A biography is the conversations alone, so its first item holds messages.
         bare = not entry or not isinstance(entry[0], list) or any(isinstance(item, dict) for item in entry[0])
         talks = shaped(entry if bare else entry[0], list[list[_Said]], place)
-        if not (turns := _turns(talks, source.notes)):
+        if not (turns := _turns(talks)):
             source.notes.warn("skipped {n problem} that no agent answered.")
             continue
         gold = None if bare or len(entry) < 2 else cells.verbatim(entry[1])
@@ -67,49 +66,16 @@ def _problem(id: str, key: str, gold: str | None, asked: str) -> tuple[str | Non
     return task, Problem(id=id, question=question, choices=choices, gold=gold)
 
 
-def _turns(talks: list[list[_Said]], notes: Notes) -> list[Turn]:
-    turns: dict[tuple[int, int], Turn] = {}
+def _turns(talks: list[list[_Said]]) -> list[Turn]:
+    turns = []
     for agent, talk in enumerate(talks):
         messages = [Message(role=said.role, content=said.content or "") for said in talk]
         system = messages[0]["content"] if messages and messages[0]["role"] == "system" else ""
         persona = {} if _NO_PERSONA.fullmatch(system) else {"persona": system, "persona_prompt": system}
         places = [place for place, message in enumerate(messages) if message["role"] == "assistant"]
         for round, place in enumerate(places, 1):
-            turns[round, agent] = Turn(
-                agent, round, messages[place]["content"], dict(persona), messages[:place]
-            )
-    for agent in range(len(talks) if len(talks) > 1 else 0):
-        _trace(agent, turns, len(talks), notes)
-    return [turns[key] for key in sorted(turns)]
-
-
-def _trace(agent: int, turns: dict[tuple[int, int], Turn], agents: int, notes: Notes) -> None:
-    """Find whom an agent saw from what its prompts quote: forks show some peers, or the current round."""
-    saw: set[tuple[int, int]] = set()
-    known, read, round = True, 0, 1
-    while turn := turns.get((round, agent)):
-        messages = turn.messages or ()
-        prompt = "".join(message["content"] for message in messages[read:])
-        quoted = set()
-        for peer in set(range(agents)) - {agent}:
-            if _quotes(prompt, turns.get((round - 1, peer)), 0):
-                quoted.add((round - 1, peer))
-            elif peer < agent and _quotes(prompt, turns.get((round, peer)), 24):
-                quoted.add((round, peer))
-                notes.warn("a prompt quotes a peer's turn of the same round {n time}; `saw` records each.")
-        known = known and (round == 1 or bool(quoted))  # A summary of the peers names none.
-        saw |= quoted
-        turn.facts["saw"] = tuple(TurnRef(peer, at) for at, peer in sorted(saw)) if known else None
-        turn.facts["unaided"] = round == 1 and not quoted
-        saw.add((round, agent))
-        read, round = len(messages) + 1, round + 1
-
-
-def _quotes(prompt: str, turn: Turn | None, shortest: int) -> bool:
-    """A short text may be in any prompt by chance."""
-    if turn is None or len(text := answers.visible(turn.completion) or turn.completion.strip()) < shortest:
-        return False
-    return text in prompt
+            turns.append(Turn(agent, round, messages[place]["content"], dict(persona), messages[:place]))
+    return sorted(turns, key=lambda turn: turn.round)
 
 
 FORMAT = Format("Du et al.'s debate JSON", recognises, read)

@@ -12,16 +12,25 @@ from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnTaken
 from mad_store.schemas.prompts import Message, unpack
 
+OPENING = b"{ \t \n"
+"""The layout has no room for a mark but its white space, which tells an export from someone's own debates."""
+
 
 def write_du(file: IO[bytes], run: StoredRun) -> None:
+    start = run.record.start
     keys: set[str] = set()
-    file.write(b"{")
+    file.write(OPENING)
     for id, group in groupby(run.turns, key=lambda turn: turn.problem):
         problem, turns = run.problems[id], list(group)
+        if not all(turn.ballot for turn in turns):
+            raise MadError(
+                f'Run "{start.run}" has turns that are no ballots, such as a judge\'s, '
+                "which Du et al.'s layout cannot show. Export with --to turns."
+            )
         key = _question(problem)
         while key in keys:  # A repeated question stays a key of its own, and reads the same.
             key += " "
-        talks = [list(_conversation(problem, turns, agent)) for agent in range(run.record.start.agents)]
+        talks = [list(_conversation(problem, turns, agent)) for agent in range(start.agents)]
         gold = f"#### {problem.gold}" if problem.kind == "number" else problem.gold
         entry = talks if problem.kind == "essay" else [talks, gold]
         file.write((b",\n" if keys else b"") + msgspec.json.encode({key: entry})[1:-1])

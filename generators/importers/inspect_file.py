@@ -40,17 +40,36 @@ class Choice(Struct):
 
 
 class Usage(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    input_tokens_cache_read: int | None = None
-    input_tokens_cache_write: int | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    input_tokens_cache_read: float | None = None
+    input_tokens_cache_write: float | None = None
 
 
-class Output(Struct):
-    choices: list[Choice] = []
-    completion: str = ""
+class Cost(Struct):
+    model: str | None = None
     usage: Usage | None = None
     time: float | None = None
+
+
+class Output(Cost):
+    choices: list[Choice] = []
+    completion: str = ""
+
+
+class Happening(Struct):
+    """Any of a sample's events. Their prompts, which are most of a log, are never decoded."""
+
+    event: str = ""
+    type: Any = None
+    action: Any = None
+    id: Any = None
+    model: Any = None
+    role: Any = None
+    config: Any = None
+    output: Any = None
+    error: Any = None
+    events: "list[Happening] | None" = None
 
 
 class Score(Struct):
@@ -59,8 +78,6 @@ class Score(Struct):
 
 
 class Sample(Struct):
-    """Its events, which are most of a log, are never decoded."""
-
     id: int | str
     input: str | list[Said]
     epoch: int = 1
@@ -71,6 +88,9 @@ class Sample(Struct):
     scores: dict[str, Score] | None = None
     metadata: dict[str, Any] | None = None
     error: Any = None
+    invalidation: Any = None
+    events: list[Happening] | None = None
+    model_usage: dict[str, Usage] | None = None
     attachments: dict[str, str] = {}
 
     def whole(self, text: str) -> str:

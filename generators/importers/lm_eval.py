@@ -13,11 +13,10 @@ from msgspec import Struct
 from mad_store.generators.importers.base import (
     Claim,
     Format,
-    Notes,
     Source,
     Transcript,
     Turn,
-    first_target,
+    any_of,
     has_keys,
     plain_meta,
     shaped,
@@ -36,6 +35,7 @@ from mad_store.schemas.events import Event, Seat
 from mad_store.schemas.prompts import Message
 
 _NAME = re.compile(r"samples_(?P<task>.+?)(_(?P<date>\d{4}-\d\d-\d\dT[\d.-]+))?")
+_RIGHT_OR_WRONG = re.compile(r"match|acc|pass|verify|correct|^em$")
 _QUESTIONS = ("question", "problem", "query", "input", "prompt")
 
 
@@ -47,7 +47,9 @@ class _Line(Struct):
     arguments: dict[str, dict[str, Any]] | list[list[Any]] = []
     filtered_resps: list[Any] = []
     filter: str = "none"
-    exact_match: Any = None
+    metrics: list[str] = []
+    verdict: Any = None
+    """Not the harness's: the first of its metrics that is right or wrong."""
 
     def request(self) -> list[Any]:
         """The prompt, then the sampling settings."""
@@ -88,6 +90,7 @@ def read(source: Source) -> Iterator[Event]:
             f"{path} holds scores only. The completions are in the samples_*.jsonl beside it."
         )
     documents: dict[str, dict[str, _Line]] = {}
+    unrepeatable = False
     for number, record in json_records(path):
         line = shaped(record, _Line, f"{path}, row {number}")
         if not (line.resps and _completions(line)):
@@ -101,6 +104,9 @@ def read(source: Source) -> Iterator[Event]:
                 f"{path}, row {number}: document {line.doc_id} has other text in an earlier row. "
                 "Keep one evaluation per file."
             )
+        metric = next((name for name in ("exact_match", *line.metrics) if _is_verdict(record, name)), None)
+        line.verdict = None if metric is None else bool(record[metric])
+        unrepeatable |= metric not in (None, "exact_match")  # Such as tests, or a checker of instructions.
         filters[line.filter] = line
     transcripts = [_transcript(source, filters) for filters in documents.values()]
     first = next((line for filters in documents.values() for line in filters.values()), None)
@@ -116,8 +122,19 @@ def read(source: Source) -> Iterator[Event]:
     seat = sampling.seat(without_path(cells.text(model)))
     protocol = "sample" if any(len(turns) > 1 for _, turns in transcripts) else "solo"
     return build_all(
-        source, transcripts, seat=seat, protocol=protocol, task=named and named["task"], source="lm-eval"
+        source,
+        transcripts,
+        seat=seat,
+        protocol=protocol,
+        task=named and named["task"],
+        unrepeatable=unrepeatable,
+        source="lm-eval",
     )
+
+
+def _is_verdict(record: dict[str, Any], metric: str) -> bool:
+    """An F1 or a ROUGE score can be 0 or 1 too."""
+    return record.get(metric) in (0, 1) and bool(_RIGHT_OR_WRONG.search(metric))
 
 
 def _completions(line: _Line) -> list[str]:
@@ -140,14 +157,14 @@ def _transcript(source: Source, filters: dict[str, _Line]) -> Transcript:
                 f"left out filter {cells.quoted(name)}, which does not give an answer per repeat."
             )
             continue
-        verdict = bool(line.exact_match) if len(kept) == 1 and line.exact_match in (0, 1) else None
+        verdict = line.verdict if len(kept) == 1 else None
         for claim, answer in zip(claims, kept, strict=True):
-            claim[name] = Claim(None if answer == "[invalid]" else cells.text(answer), verdict)
+            claim[name] = Claim("" if answer == "[invalid]" else cells.text(answer) or "", verdict)
     turns = [
-        Turn(agent, 1, text, {}, messages, with_default(claims[agent]))
+        Turn(agent, 1, text, {"saw": ()}, messages, with_default(claims[agent]))
         for agent, text in enumerate(completions)
     ]
-    return Transcript(_problem(first, messages, source.notes), turns)
+    return Transcript(_problem(first, messages), turns)
 
 
 def _messages(line: _Line) -> list[Message] | None:
@@ -160,14 +177,14 @@ def _messages(line: _Line) -> list[Message] | None:
 
 
 def _targets(line: _Line) -> tuple[str, ...]:
-    """A list of accepted answers, as TriviaQA has, is logged as Python prints it."""
-    target = cells.text(line.target) or ""
-    with suppress(ValueError):
-        return cells.texts(target) or ("",)
-    return (target,)
+    """A list of accepted answers, as TriviaQA has, is logged as Python prints it. `[2,5]` is one answer."""
+    listed = cells.sequence(line.target)
+    if listed and (isinstance(line.target, list) or all(isinstance(target, str) for target in listed)):
+        return tuple(cells.verbatim(target) or "" for target in listed)
+    return ("" if listed == [] else cells.text(line.target) or "",)
 
 
-def _problem(line: _Line, messages: list[Message] | None, notes: Notes) -> Problem:
+def _problem(line: _Line, messages: list[Message] | None) -> Problem:
     doc = {key.lower(): value for key, value in line.doc.items()}
     key = next((key for key in _QUESTIONS if isinstance(doc.get(key), str)), None)
     listed = doc.get("choices") or doc.get("options")
@@ -176,12 +193,13 @@ def _problem(line: _Line, messages: list[Message] | None, notes: Notes) -> Probl
     except (MadError, KeyError):  # Then they are not options as any benchmark lists them.
         given = ()
     meta = plain_meta({name: value for name, value in doc.items() if name != key and "answer" not in name})
-    gold = first_target(_targets(line), meta, notes)
+    accepted = any_of(_targets(line), meta)
+    gold = accepted["gold"]
     asked = doc[key] if key else messages[-1]["content"] if messages else ""
     question, choices = unwrap(asked, given, gold=gold)
     if choices and gold and gold not in choices and gold in map(str, range(min(len(choices), 26))):
-        gold = ascii_uppercase[int(gold)]  # The harness counts options from 0.
-    return Problem(id=str(line.doc_id), question=question or None, choices=choices, gold=gold, meta=meta)
+        accepted["gold"] = ascii_uppercase[int(gold)]  # The harness counts options from 0.
+    return Problem(id=str(line.doc_id), question=question or None, choices=choices, **accepted)
 
 
 FORMAT = Format("lm-evaluation-harness samples", recognises, read)

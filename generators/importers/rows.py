@@ -1,15 +1,29 @@
 """One row of the turns table."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from mad_store.generators.inputs import cells
+from mad_store.schemas.prompts import Message
 
 REQUIRED = ("problem", "agent", "round", "completion")
 RECORD = "mad_store"
 """The column in which `mad export` puts whatever the others cannot say."""
+LISTED = "\0"
+"""The key under which a row names those of its cells that came out of lists."""
+
+Seen = tuple[tuple[str, int, int | None], ...]
+"""Turns by agent, round and step, as the table numbers them."""
+
+_VERDICTS = {
+    **dict.fromkeys(("correct", "right", "pass", "passed", "c"), True),
+    **dict.fromkeys(("incorrect", "wrong", "fail", "failed", "i"), False),
+}
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -41,6 +55,13 @@ class Row(Struct, array_like=True, gc=False):
     others: dict[str, str] = {}
     """The cells of any other columns, unless blank."""
     number: int = 0
+    correct: bool | None = None
+    role: str | None = None
+    ballot: bool | None = None
+    edited: bool | None = None
+    saw: Seen | None = None
+    messages: list[Message] | None = None
+    passage: str | None = None
 
 
 def _word(value: Any) -> str | None:
@@ -53,8 +74,50 @@ def _prose(value: Any) -> str | None:
 
 def _completion(value: Any) -> str:
     if isinstance(value, list | dict):
-        raise ValueError("holds a list or an object. Give each completion a row of its own, as text")
+        raise ValueError(
+            "holds a list or an object. Give each completion as text, or a list of texts in every row"
+        )
     return cells.verbatim(value) or ""
+
+
+def _verdict(value: Any) -> bool | None:
+    try:
+        return _VERDICTS[word] if (word := str(value).strip().lower()) in _VERDICTS else cells.flag(value)
+    except ValueError as error:
+        raise ValueError(f"{error}, or keep it under another name with --column score=correct") from None
+
+
+def _saw(value: Any) -> Seen | None:
+    return _seen(text) if (text := cells.text(value)) else None
+
+
+@lru_cache(maxsize=1024)
+def _seen(text: str) -> Seen:
+    def turn(entry: Any) -> tuple[str, int, int | None]:
+        if isinstance(entry, dict):
+            entry = [entry.get(name) for name in ("agent", "round", "step")]
+        match entry:
+            case [agent, round, *step] if len(step) < 2:
+                if (name := cells.label(agent)) and (number := cells.count(round)) is not None:
+                    return name, number, cells.count(step[0]) if step else None
+        raise ValueError
+
+    with suppress(ValueError):
+        if (entries := cells.sequence(text)) is not None:
+            return tuple(map(turn, entries))
+    raise ValueError(f"holds {cells.quoted(text)}. Write a list of [agent, round], such as [[0, 1], [2, 1]]")
+
+
+def read_messages(value: Any) -> list[Message] | None:
+    """A chat's messages, or a text that was the only one."""
+    items = cells.sequence(value)
+    if items and any(isinstance(item, dict) for item in items):
+        try:
+            return msgspec.convert(items, list[Message])
+        except msgspec.ValidationError as error:
+            raise ValueError(f"is no list of messages with a role and a text as content: {error}") from None
+    text = _prose(value[0] if isinstance(value, list) and len(value) == 1 else value or None)
+    return [Message(role="user", content=text)] if text else None
 
 
 def read_other(value: Any) -> str | None:
@@ -64,14 +127,18 @@ def read_other(value: Any) -> str | None:
 
 READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(("problem", "agent", "run"), cells.label),
-    **dict.fromkeys(("round", "seat", "prompt_tokens", "completion_tokens"), cells.count),
+    **dict.fromkeys(("round", "seat"), cells.count),
+    **dict.fromkeys(("prompt_tokens", "completion_tokens"), cells.tokens),
     **dict.fromkeys(("temperature", "confidence", "seconds"), cells.number),
-    **dict.fromkeys(("overflow", "truncated"), cells.flag),
+    **dict.fromkeys(("overflow", "truncated", "ballot", "edited"), cells.flag),
     **dict.fromkeys(("gold", "answer", "task", "model", "persona", RECORD), cells.text),
-    **dict.fromkeys(("protocol", "finish_reason"), _word),
-    **dict.fromkeys(("question", "reference", "reasoning"), _prose),
+    **dict.fromkeys(("protocol", "finish_reason", "role"), _word),
+    **dict.fromkeys(("passage", "question", "reference", "reasoning"), _prose),
     "choices": cells.texts,
     "completion": _completion,
+    "correct": _verdict,
+    "saw": _saw,
+    "messages": read_messages,
 }
 
 
@@ -79,6 +146,8 @@ def read_row(found: Mapping[str, Any], *, decimal_commas: bool = False) -> Row:
     """Read a row's cells. A ValueError says what is wrong with which."""
     values, others = {}, {}
     for name, cell in found.items():
+        if cell is None and name != "completion":
+            continue
         try:
             if reader := READERS.get(name):
                 if decimal_commas and name == "gold" and not cells.text(found.get("choices")):

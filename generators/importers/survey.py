@@ -1,4 +1,4 @@
-"""What the rows of one run have in common, learnt in one pass: its settings, seats, tags and meta."""
+"""What the rows of one run have in common, learnt in one pass: its settings, seats and other columns."""
 
 import re
 from collections.abc import Iterable
@@ -8,9 +8,9 @@ from mad_store.generators.importers.base import Source
 from mad_store.generators.importers.records import Proof
 from mad_store.generators.importers.rows import Row
 from mad_store.generators.importers.spool import Spool
-from mad_store.generators.inputs import cells
+from mad_store.generators.recording.events import casts_ballot
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import Seat
+from mad_store.schemas.events import DEBATER, Seat
 from mad_store.schemas.limits import MAX_AGENTS, MAX_ROUNDS
 
 _SEPARATE = 'If these are separate runs, add a "run" column.'
@@ -25,6 +25,10 @@ class Survey:
         """A value that may not vary and the row that first gave it, by column and, for `seat`, agent."""
         self.voices: dict[str, set[tuple[str | None, str | None]]] = {}
         self.temperatures: dict[str, float | None] = {}
+        self.roles: dict[str, set[tuple[str | None, bool | None]]] = {}
+        """What each agent's rows give as role and ballot."""
+        self.ends: dict[str, int] = {}
+        """Each problem's last round."""
         self.first_round = self.last_round = first.round
         self.constant = first.others
         self.varied: set[str] = set()
@@ -41,9 +45,13 @@ class Survey:
             self._state(row, "seat", row.agent, row.seat)
         if row.agent not in self.voices:
             self.voices[row.agent], self.temperatures[row.agent] = set(), row.temperature
+            self.roles[row.agent] = set()
             if len(self.voices) > MAX_AGENTS:
                 raise self.fault(row.number, f'run "{self.name}" has over {MAX_AGENTS:,} agents. {_SEPARATE}')
         self.voices[row.agent].add((row.model, row.persona))
+        self.roles[row.agent].add((row.role, row.ballot))
+        if row.round > self.ends.get(row.problem, -1):
+            self.ends[row.problem] = row.round
         if row.temperature != self.temperatures[row.agent]:
             self.temperatures[row.agent] = None
         if not self.first_round <= row.round <= self.last_round or row.round > MAX_ROUNDS:
@@ -73,8 +81,26 @@ class Survey:
     def numbered(self) -> bool:
         return all(re.fullmatch(r"-?\d{1,18}", agent) for agent in self.voices)
 
+    def debaters(self) -> set[str]:
+        return {agent for agent, roles in self.roles.items() if any(may_vote(*each) for each in roles)}
+
+    def has_steps(self) -> bool:
+        """Whether column `step` orders a seat's turns in a round. It may be a checkpoint's number instead."""
+        return "step" in self.varied and any(
+            len({(row.agent, row.round) for row in rows}) < len(rows) for rows in self.rows
+        )
+
+    def irregular(self) -> bool:
+        """Steps aside, whether a problem ends early or a turn is no ballot."""
+        ballots = all(may_vote(*each) for roles in self.roles.values() for each in roles)
+        return not ballots or min(self.ends.values()) < self.last_round
+
     def agents(self) -> list[str]:
-        """The agents in speaking order."""
+        """The debaters in speaking order, then the other agents."""
+        debaters = self.debaters()
+        return sorted(self._speaking_order(), key=lambda agent: agent not in debaters)
+
+    def _speaking_order(self) -> list[str]:
         agents = sorted(self.voices)
         seated = {self.setting("seat", agent): agent for agent in agents}
         by_seat = [seated[seat] for seat in sorted(seated.keys() - {None})]
@@ -102,21 +128,28 @@ class Survey:
             self.source.notes.warn(
                 "the model varies between the turns of {n seat}, so only the turns name it."
             )
-        return Seat(model=_only(models), persona=_only(personas), temperature=self.temperatures[agent])
+        role = _only({role for role, _ in self.roles[agent]}) or DEBATER
+        return Seat(
+            model=_only(models), persona=_only(personas), temperature=self.temperatures[agent], role=role
+        )
 
     def meta_columns(self, ignore: Iterable[str] = ()) -> set[str]:
         """The columns that vary within the run, but within no problem."""
-        wanted = self.varied.difference(ignore)
-        meta = set(wanted)
+        meta = self.varied.difference(ignore)
         for first, *rows in self.rows if meta else ():
             meta.difference_update(
                 name for row in rows for name, _ in row.others.items() ^ first.others.items()
             )
             if not meta:
                 break
-        for name in sorted(wanted - meta):
-            self.source.notes.warn(f"left out column {cells.quoted(name)}, which varies within a problem.")
         return meta
+
+    def may_tag(self, name: str) -> bool:
+        return name.lower() not in self.source.reserved and "=" not in name and "," not in name
+
+
+def may_vote(role: str | None, ballot: bool | None) -> bool:
+    return casts_ballot(role or DEBATER) if ballot is None else ballot
 
 
 def _only(values: set[Any]) -> Any:

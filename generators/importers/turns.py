@@ -2,27 +2,49 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from functools import partial
+from itertools import chain, groupby
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from mad_store.generators import answers
-from mad_store.generators.importers import records
+from mad_store.generators.importers import mapping, records
 from mad_store.generators.importers.base import SOURCE, Claim, Format, Source, Transcript, Turn
 from mad_store.generators.importers.builder import build
-from mad_store.generators.importers.rows import READERS, REQUIRED, Row, read_other, read_row
-from mad_store.generators.importers.survey import Survey
+from mad_store.generators.importers.labels import Labels
+from mad_store.generators.importers.restoring import restore
+from mad_store.generators.importers.rows import LISTED, READERS, REQUIRED, Row, read_messages, read_row
+from mad_store.generators.importers.survey import Survey, may_vote
 from mad_store.generators.inputs import cells, tabular
 from mad_store.generators.inputs.files import WrongKindError, decode_json
-from mad_store.generators.protocols import protocol_named
+from mad_store.generators.inputs.formulas import unguard
 from mad_store.generators.questions import unlabelled
-from mad_store.generators.recording.events import Problem, tag_run
+from mad_store.generators.recording.events import Problem
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import Event, ProblemPosed, RunAmended
+from mad_store.schemas.events import DEBATER, Event, TurnRef
+from mad_store.schemas.finish_reasons import is_fault
 
-_CAPPED = {"length", "max_tokens", "max_new_tokens", "max_output_tokens"}
+
+class _Table(NamedTuple):
+    """What holds for all the runs of a file."""
+
+    columns: set[str]
+    listed: set[str]
+    """The columns that came out of lists beside a list of completions."""
+    labels: Labels
+
+
+class _Layout(NamedTuple):
+    """How one run's rows become turns."""
+
+    places: dict[str, int]
+    shift: int
+    stepped: bool
+    prompted: bool
+    """Column `prompt` differs between a problem's turns, so it is what each was sent."""
+    labels: set[str]
 
 
 def is_json_table(start: bytes) -> bool:
@@ -34,55 +56,68 @@ def is_json_table(start: bytes) -> bool:
 
 def read(source: Source) -> Iterator[Event]:
     with TemporaryFile(dir=source.scratch) as file:
-        runs, columns = _survey(source, file)
+        runs, table = _survey(source, file)
         if source.named and source.name not in runs:
             source.notes.warn('its "run" column names the runs, so --name is not used.')
         for name in sorted(runs):
             run = runs.pop(name)
             if record := run.proof.record():
-                yield from _restore(run, record)
+                yield from restore(run, record, table.labels)
                 continue
             if run.proof.exported:
                 source.notes.warn(
                     "the rows of {n run} changed since the export, so only the visible columns are read: "
                     "no prompts, other readings or seat settings."
                 )
-            yield from _build(run, claims="answer" in columns)
+            yield from _build(run, table)
 
 
-def _rows(source: Source) -> tabular.Rows:
-    """The rows, if the first shows that this is a turns table."""
+def _rows(source: Source, known: list[str]) -> tabular.Rows:
+    """The rows, if the first shows that this is a turns table or the user says how to make it one."""
+    path = source.path
     try:
-        rows = tabular.read_rows(source.path, list(READERS))
+        rows = tabular.read_rows(path, known)
         first = next(rows, None)
     except MadError as error:
-        if source.path.suffix.lower() in {".csv", ".tsv", ".jsonl", ".json", ".parquet"}:
+        if path.suffix.lower() in {".csv", ".tsv", ".jsonl", ".json", ".parquet"}:
             raise
         raise WrongKindError(str(error)) from None
     if first is None:
-        raise WrongKindError(f"{source.path} is no log that mad reads, and has no rows under a header.")
-    if missing := [name for name in REQUIRED if name not in first[1]]:
+        raise WrongKindError(f"{path} is no log that mad reads, and has no rows under a header.")
+    number, found = first
+    if source.columns or isinstance(found.get("completion"), list):
+        return mapping.mapped_rows(source, partial(tabular.read_rows, path, known))
+    if missing := [name for name in REQUIRED if name not in found]:
         raise (MadError if len(missing) == 1 else WrongKindError)(
-            f"{source.path} is no log that mad reads, and as a turns table it lacks {', '.join(missing)} "
-            f"(row {first[0]} has {', '.join(map(cells.quoted, list(first[1])[:8]))}). "
-            "Add or rename columns; mad import --help lists the formats."
+            f"{path} is no log that mad reads, and as a turns table it lacks {', '.join(missing)} "
+            f"(row {number} has {', '.join(map(cells.quoted, list(found)[:16]))}). "
+            f"If it holds completions, say which column is which. Check this guess, and run it:\n"
+            f"  {mapping.suggestion(path, found)}"
         )
-    return chain([first], rows)
+    rows = chain([first], rows)
+    if found.keys() >= records.GUARDED and tabular.table_kind(path) == "csv":
+        return (
+            (number, {unguard(name): unguard(cell) for name, cell in row.items()}) for number, row in rows
+        )
+    return rows
 
 
-def _survey(source: Source, file: IO[bytes]) -> tuple[dict[str, Survey], set[str]]:
-    rows = _rows(source)
-    decimal_commas = tabular.has_decimal_commas(source.path, list(READERS))
+def _survey(source: Source, file: IO[bytes]) -> tuple[dict[str, Survey], _Table]:
+    known = [*READERS, "step", *filter(None, source.columns.values())]
+    rows = _rows(source, known)
+    decimal_commas = tabular.has_decimal_commas(source.path, known)
     runs: dict[str, Survey] = {}
-    columns: set[str] = set()
+    table = _Table(set(), set(), Labels(source.notes))
     end = unnamed = 0
     for number, found in rows:
+        table.listed.update(found.pop(LISTED, ()) if LISTED in found else ())
         try:
             row = read_row(found, decimal_commas=decimal_commas)
         except ValueError as error:
             raise MadError(f"{source.path}, row {number}: {error}.") from None
         row.number = number
-        columns.update(found)
+        table.columns.update(found)
+        table.labels.add(row)
         if row.run is None:
             unnamed = unnamed or number
         if (name := row.run or source.name) not in runs:
@@ -91,13 +126,16 @@ def _survey(source: Source, file: IO[bytes]) -> tuple[dict[str, Survey], set[str
         end = runs[name].rows.add(row, end)
     if unnamed and len(runs) > 1 and not source.named:
         raise MadError(f'{source.path}, row {unnamed}: "run" is blank, unlike in other rows. Fill it in.')
-    return runs, columns
+    return runs, table
 
 
-def _build(run: Survey, *, claims: bool) -> Iterator[Event]:
+def _build(run: Survey, table: _Table) -> Iterator[Event]:
     source = run.source
     agents = run.agents()
-    seats = [run.seat(agent) for agent in agents]
+    if not (debaters := len(run.debaters())):
+        raise MadError(
+            f'{source.path}: no turn of run "{run.name}" is a ballot. Set "ballot" to true for some.'
+        )
     # A flag fills in for a column, and yields to one.
     stated = {
         "protocol": run.setting("protocol"),
@@ -112,44 +150,41 @@ def _build(run: Survey, *, claims: bool) -> Iterator[Event]:
     }
     for flag in overruled:
         source.notes.warn(f"--{flag.rstrip('s')} is not used for {{n run}}, where the table states its own.")
-    if stated["protocol"]:
-        try:
-            protocol_named(stated["protocol"])
-        except MadError as error:
-            raise run.fault(run.stated["protocol", None][1], str(error)) from None
-    tags, meta = dict(run.constant), run.meta_columns()
+    stepped = run.has_steps()
+    used = {"step"} if stepped or run.constant.get("step") == "0" else set()
+    listed = table.listed & {*run.constant, *run.varied}
+    meta = run.meta_columns(ignore=used | listed)
+    tags = {name: text for name, text in run.constant.items() if name not in used | listed}
     seed = int(tags.pop("seed")) if tags.get("seed", "").isdecimal() and len(tags["seed"]) < 19 else None
-    for name in sorted(name for name in tags if not _may_tag(name, source)):
+    labels = (run.varied | listed) - meta - used
+    for name in sorted(name for name in tags if not run.may_tag(name)):
         source.notes.warn(f'column "{name}" is kept in the problems\' meta, as no tag may have that name.')
         meta.add(name)
         del tags[name]
-    shift = int(run.first_round == 0)
     places = {agent: place for place, agent in enumerate(agents)}
+    layout = _Layout(places, int(run.first_round == 0), stepped, "prompt" in labels, labels - {"prompt"})
+    table.labels.declare(layout.labels)
+    renumbered = run.numbered() and agents != sorted(agents, key=int)
     return build(
         replace(source, name=run.name, **overruled),
-        (
-            Transcript(_problem(run, rows, meta), _turns(run, rows, places, shift, claims))
-            for rows in run.rows
-        ),
-        seats=seats,
-        rounds=run.last_round + shift,
+        (Transcript(_problem(run, rows, meta), _turns(run, rows, table, layout)) for rows in run.rows),
+        seats=[run.seat(agent) for agent in agents],
+        agents=debaters,
+        rounds=run.last_round + layout.shift,
+        irregular=stepped or run.irregular(),
         protocol=stated["protocol"],
         task=stated["task"],
         tags=dict(sorted(tags.items())),
         seed=seed,
-        settings={} if run.numbered() else {"agent_names": ", ".join(agents)},
+        settings={} if run.numbered() and not renumbered else {"agent_names": ", ".join(agents)},
         source="turns",
     )
-
-
-def _may_tag(name: str, source: Source) -> bool:
-    return name.lower() not in source.reserved and "=" not in name and "," not in name
 
 
 def _problem(run: Survey, rows: list[Row], meta: set[str]) -> Problem:
     """A problem's facts may be on any of its rows, and must agree."""
     facts: dict[str, Any] = {}
-    for name in ("question", "choices", "gold", "reference"):
+    for name in ("passage", "question", "choices", "gold", "reference"):
         given = {getattr(row, name): row.number for row in reversed(rows)}
         given.pop(None, None)
         facts[name] = min(given, default=None)
@@ -177,19 +212,84 @@ def _problem(run: Survey, rows: list[Row], meta: set[str]) -> Problem:
     )
 
 
-def _turns(run: Survey, rows: list[Row], places: dict[str, int], shift: int, claims: bool) -> list[Turn]:
-    by_key: dict[tuple[int, int], Row] = {}
+def _turns(run: Survey, rows: list[Row], table: _Table, layout: _Layout) -> list[Turn]:
+    turns = []
+    refs: dict[tuple[str, int, int | None], TurnRef] = {}
+    for (round, agent), group in groupby(_in_order(run, rows, layout), key=lambda entry: entry[0][:2]):
+        spoken = [(key[2], row) for key, row in group]
+        ballot = _ballot(run, [row for _, row in spoken])
+        for step, (given, row) in enumerate(spoken):
+            ref = refs[row.agent, row.round, given] = TurnRef(agent, round, step)
+            refs.setdefault((row.agent, row.round, None), ref)
+            answer = row.answer or ("" if "answer" in table.columns else None)
+            turn = Turn(agent, round, row.completion, _facts(row), row.messages, step=step)
+            turn.facts["ballot"] = row is ballot
+            turn.claims = {SOURCE: Claim(answer, row.correct)}
+            if layout.labels:
+                turn.labels = table.labels.of(row, layout.labels)
+            if layout.prompted and not row.messages:
+                with suppress(ValueError):
+                    turn.messages = read_messages(row.others.get("prompt"))
+            turns.append((turn, row))
+    for turn, row in turns:
+        if row.saw is not None:
+            turn.facts["saw"] = tuple(_seen(run, row, turn, seen, refs, layout) for seen in row.saw)
+    return [turn for turn, _ in turns]
+
+
+def _in_order(run: Survey, rows: list[Row], layout: _Layout) -> list[tuple[tuple[int, int, int], Row]]:
+    """The rows by round, seat and the table's step. A turn that failed gives way to its retry."""
+    by_key: dict[tuple[int, int, int], Row] = {}
     for row in rows:
-        if (first := by_key.setdefault((row.round + shift, places[row.agent]), row)) is not row:
+        if not row.completion.strip() and row.others.get("error", "false") not in ("false", "0", "None"):
+            row.finish_reason = "error"
+        try:
+            step = (cells.count(row.others.get("step")) or 0) if layout.stepped else 0
+        except ValueError as error:
+            raise run.fault(row.number, f'column "step" {error}.') from None
+        key = row.round + layout.shift, layout.places[row.agent], step
+        if (first := by_key.setdefault(key, row)) is row or is_fault(row.finish_reason):
+            continue
+        if not is_fault(first.finish_reason):
             raise run.fault(
                 row.number,
                 f'problem "{row.problem}" has a second turn for agent {row.agent}, round {row.round} '
-                f'(the first is in row {first.number}). If these are separate runs, add a "run" column.',
+                f'(the first is in row {first.number}). If these are separate runs, add a "run" column. '
+                'If the agent spoke twice, number its turns in a "step" column.',
             )
-    return [
-        Turn(agent, round, row.completion, _facts(row), claims={SOURCE: Claim(row.answer)} if claims else {})
-        for (round, agent), row in sorted(by_key.items())
-    ]
+        by_key[key] = row
+    return sorted(by_key.items())
+
+
+def _ballot(run: Survey, spoken: list[Row]) -> Row | None:
+    """Which of a seat's turns in one round is its ballot: the one so marked, else its last as a debater."""
+    marked = [row for row in spoken if row.ballot]
+    if marked[1:]:
+        cause = f"this turn and that of row {marked[0].number} are both ballots of one agent and round."
+        raise run.fault(marked[1].number, f"{cause} Keep one.")
+    return next((row for row in reversed(marked or spoken) if may_vote(row.role, row.ballot)), None)
+
+
+def _seen(
+    run: Survey,
+    row: Row,
+    turn: Turn,
+    seen: tuple[str, int, int | None],
+    refs: dict[tuple[str, int, int | None], TurnRef],
+    layout: _Layout,
+) -> TurnRef:
+    agent, round, step = seen
+    ref = refs.get(seen if layout.stepped else (agent, round, None))
+    if ref is None and agent in layout.places and run.first_round <= round <= row.round:
+        run.source.notes.warn('"saw" lists {n turn} that the table lacks.')
+        return TurnRef(layout.places[agent], round + layout.shift, step or 0)
+    if ref and (ref.round, ref.step if ref.agent == turn.agent else -1) < (turn.round, turn.step):
+        return ref
+    raise run.fault(
+        row.number,
+        f'"saw" lists agent {agent}, round {round}, which is no earlier turn of problem "{row.problem}". '
+        "Name agents and rounds as their own columns do.",
+    )
 
 
 def _facts(row: Row) -> dict[str, Any]:
@@ -204,49 +304,12 @@ def _facts(row: Row) -> dict[str, Any]:
         "confidence": row.confidence,
         "seconds": row.seconds,
         "reasoning": row.reasoning,
+        "role": row.role or DEBATER,
+        "edited": bool(row.edited),
     }
     if row.model:
         facts["model"] = row.model
-    if row.truncated is None and row.finish_reason in _CAPPED:
-        facts["truncated"] = not row.overflow
     return facts
-
-
-def _restore(run: Survey, record: records.RunRecord) -> Iterator[Event]:
-    """A run as it was exported, under the table's name for it and with any columns that were added."""
-    source, start = run.source, record.start
-    if source.protocol or source.task or source.models or source.personas:
-        source.notes.warn(
-            "restored {n run} as exported, so --protocol, --task, --model and --persona are not used."
-        )
-    if cells.label(start.run) != run.name:
-        start = replace(start, run=run.name)
-    lent = any(seat.source_run for seat in start.seats)
-    if lent and not source.assembled(start.run):  # Away from its lenders, an ensemble holds its own turns.
-        lent = False
-        seats = (replace(seat, source_run=None, source_agent=None, source_round=None) for seat in start.seats)
-        start = replace(start, seats=tuple(seats))
-    yield start
-    yield from (replace(problem, run=start.run) for problem in record.untouched)
-    meta = run.meta_columns(ignore=record.derived)
-    for rows in run.rows:
-        added = {name: rows[0].others[name] for name in sorted(meta & rows[0].others.keys())}
-        for event in records.read(rows, start):
-            if type(event) is ProblemPosed:
-                yield replace(event, meta=event.meta | added)
-            elif not lent:
-                yield event
-    shown = {name: read_other(value) for name, value in record.tags.items()}
-    edited = {
-        name: text
-        for name, text in run.constant.items()
-        if name not in record.derived and _may_tag(name, source) and text != shown.get(name)
-    }
-    yield from tag_run(start.run, {**record.tags, **edited, **source.tags})
-    if record.parser:
-        yield RunAmended(run=start.run, kind="reparsed", value=record.parser)
-    if record.finished:
-        yield RunAmended(run=start.run, kind="finished")
 
 
 FORMAT = Format("a turns table", lambda path, start: True, read)

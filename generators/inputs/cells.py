@@ -11,6 +11,8 @@ from typing import Any
 
 import msgspec
 
+from mad_store.schemas.finish_reasons import token_count
+
 _BLANK = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL", "null"})
 _NO_VALUE = _BLANK | {"None", "none", "-", "–", "—"}
 _FLAGS = {
@@ -21,6 +23,7 @@ _WHOLE_AS_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,' \u00a0\u202f])\d{3}(\1\d{3})*(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([.' \u00a0\u202f]\d{3})+),\d+([eE][-+]?\d+)?")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_ANY_NUMBER = re.compile(rf"{_PLAIN.pattern}|[-+]?inf(inity)?", re.IGNORECASE)
 
 
 def quoted(value: object) -> str:
@@ -106,6 +109,16 @@ def count(value: Any) -> int | None:
     return None if found is None else int(found)
 
 
+def tokens(value: Any) -> int | None:
+    """A count of tokens. One that cannot be true, such as -1 or 2^64, is unknown."""
+    try:
+        return token_count(value if type(value) is int else count(value))
+    except ValueError as error:
+        if "separate thousands" in str(error) or not _ANY_NUMBER.fullmatch(str(value).strip()):
+            raise
+    return None
+
+
 def flag(value: Any) -> bool | None:
     if isinstance(value, bool):
         return value
@@ -117,20 +130,23 @@ def flag(value: Any) -> bool | None:
     return _FLAGS.get(cell.lower())
 
 
-def texts(value: Any) -> tuple[str, ...] | None:
-    """A list of texts: a real one, JSON text, or the Python text that pandas writes."""
-    if isinstance(value, str):
-        if not (cell := text(value)):
-            return None
+def sequence(value: Any) -> list[Any] | None:
+    """The list in a cell, if any: a real one, JSON text, or the Python text that pandas writes."""
+    if isinstance(value, str) and (cell := value.strip()).startswith(("[", "(")):
         try:
             value = msgspec.json.decode(cell)
         except (ValueError, RecursionError):
             value = _python_list(cell)
-    if value is None:
+    return list(value) if isinstance(value, list | tuple) else None
+
+
+def texts(value: Any) -> tuple[str, ...] | None:
+    if value is None or (isinstance(value, str) and not text(value)):
         return None
-    if not isinstance(value, list | tuple) or any(isinstance(item, list | dict | None) for item in value):
+    items = sequence(value)
+    if items is None or any(isinstance(item, list | dict | None) for item in items):
         raise ValueError(f'holds {quoted(value)}, which is not a list of texts. Write it as ["red", "blue"]')
-    return tuple(verbatim(item) or "" for item in value) or None
+    return tuple(verbatim(item) or "" for item in items) or None
 
 
 def _python_list(cell: str) -> object:

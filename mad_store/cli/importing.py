@@ -18,7 +18,7 @@ def import_(
     ] = None,
     protocol: Annotated[
         str | None,
-        typer.Option("--protocol", metavar="NAME", help="Who saw whom: debate, sequential, sample or solo."),
+        typer.Option("--protocol", metavar="NAME", help="debate, sequential, sample, solo or your own."),
     ] = None,
     task: Annotated[str | None, typer.Option("--task", metavar="NAME", help="The task's name.")] = None,
     model: Annotated[
@@ -28,6 +28,14 @@ def import_(
     persona: Annotated[
         list[str] | None,
         typer.Option("--persona", metavar="NAME", help="A persona. Repeat to fill seats in turn."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--column",
+            metavar="OURS=YOURS",
+            help="Which column holds the completion, question, gold, a label… Repeat for each.",
+        ),
     ] = None,
     tag: TagOption = None,
     reference: Annotated[
@@ -48,7 +56,8 @@ def import_(
     """Add runs from a turns table or another tool's logs.
 
     Reads Du et al.'s debate JSON, Inspect logs, lm-evaluation-harness samples, MALLM, debate-or-vote, and
-    any CSV, JSON Lines or Parquet table with the columns problem, agent, round and completion. The files
+    any CSV, JSON Lines or Parquet table with the columns problem, agent, round and completion. With
+    --column it reads any other table of samples, and a list of completions becomes seats. The files
     land whole or not at all, and importing the same run again adds nothing.
 
     \b
@@ -56,6 +65,7 @@ def import_(
       mad import turns.csv --name pilot --tag arm=debate
       mad import gsm_3_2.json --model gpt-3.5-turbo
       mad import logs/
+      mad import samples.jsonl --column completion=responses --column gold=answer
     """
     from mad_store.display.output import emit
 
@@ -69,6 +79,7 @@ def import_(
         tags=pairs("--tag", tag),
         reference=reference,
         from_=from_,
+        columns=pairs("--column", column),
     )
     emit(
         rows, format, columns=("run", "source", "protocol", "agents", "rounds", "problems", "turns", "added")
@@ -84,16 +95,17 @@ def export(
     ],
     runs: RunsArgument = None,
     to: Annotated[Literal["turns", "du"], typer.Option("--to", help="The layout.")] = "turns",
+    force: Annotated[bool, typer.Option("--force", help="Replace a file that is no earlier export.")] = False,
     store: StoreOption = None,
 ) -> None:
     """Write runs as a turns table or as Du et al.'s JSON.
 
-    The turns table is exact and imports again unchanged, prompts and tags included. Its CSV does not guard
-    text that a spreadsheet would run as a formula.
+    The turns table is exact and imports again unchanged, prompts, labels and tags included. Its CSV puts an
+    apostrophe before text that a spreadsheet would run as a formula.
 
     \b
     Examples:
       mad export --output turns.parquet
       mad export pilot --to du --output pilot.json
     """
-    open_store(store).export(runs, output=output, to=to)
+    open_store(store).export(runs, output=output, to=to, force=force)

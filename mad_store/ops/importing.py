@@ -33,9 +33,11 @@ def import_(
     tags: Mapping[str, object] | None = None,
     reference: FilePath | None = None,
     from_: str | None = None,
+    columns: Mapping[str, str] | None = None,
 ) -> list[dict[str, Any]]:
     from mad_store.analysis.views import RUN_COLUMNS
     from mad_store.generators import importers
+    from mad_store.generators.importers.repeats import as_stored
     from mad_store.generators.questions import subject
     from mad_store.generators.tasks import load_task
 
@@ -55,19 +57,28 @@ def import_(
         models=(models,) if isinstance(models, str) else tuple(models),
         personas=(personas,) if isinstance(personas, str) else tuple(personas),
         tags=tags or {},
+        columns=columns or {},
         references=references,
         reserved=RUN_COLUMNS,
         scratch=next(folder for folder in (handle.path, *handle.path.parents) if folder.is_dir()),
         assembled=lambda run: run in handle.counts("runs") and run not in handle.counts("turns"),
     )
     rows: dict[str, dict[str, Any]] = {}
-    added = handle.ingest(_summarising(events, rows))
-    for level, note in notes:
+    poorer: set[str] = set()
+    added = handle.ingest(as_stored(_summarising(events, rows), handle.counts("runs"), handle.events, poorer))
+    for level, note in notes if any(added.values()) else ():
         logger.log(level, "%s", note)
+    if poorer:
+        logger.warning(
+            "An earlier release stored %s without labels or verdicts. For those, import under another name.",
+            some(poorer),
+        )
     return [row | {"added": added[run]} for run, row in rows.items()]
 
 
-def export(handle: Handle, runs: Selectors = None, *, output: FilePath, to: str = "turns") -> Path:
+def export(
+    handle: Handle, runs: Selectors = None, *, output: FilePath, to: str = "turns", force: bool = False
+) -> Path:
     from mad_store.generators.importers import export_du, export_turns
 
     path = Path(output).expanduser()
@@ -80,7 +91,7 @@ def export(handle: Handle, runs: Selectors = None, *, output: FilePath, to: str 
     rows = {
         row["run"]: row
         for row in handle.rows(
-            views.runs.select("run", "status", "tags", "parser", "turns", "planned_turns", "assembled")
+            views.runs.select("run", "tags", "parser", "turns", "planned_turns", "assembled")
         )
     }
     if bare := [run for run in views.names if not rows[run]["turns"]]:
@@ -90,13 +101,21 @@ def export(handle: Handle, runs: Selectors = None, *, output: FilePath, to: str 
     if to == "du" and len(rows) > 1:
         raise MadError(f"Du et al.'s JSON holds one run, not {len(rows):,}. Name one of {some(rows)}.")
     stored = _stored_runs(handle, rows)
-    with _replacing(path) as file:
+    with _replacing(path, force=force) as file:
         if to == "du":
             export_du.write_du(file, next(stored))
         elif write:
             meta = views.problems.select(name=views.problems.meta.keys().unnest()).distinct()
             tags = (tag for row in rows.values() for tag in row["tags"] or ())
-            further = export_turns.further_columns([*tags, *(row["name"] for row in handle.rows(meta))])
+            labels = {(label.name, label.number is None) for label in handle.events("labels", rows)}
+            further = export_turns.further_columns(
+                [
+                    *tags,
+                    *(row["name"] for row in handle.rows(meta)),
+                    *(name for name, text in labels if text),
+                ],
+                numbers=(name for name, _ in labels),
+            )
             write(file, (row for run in stored for row in export_turns.table_rows(run, further)), further)
     if judged := rows.keys() & handle.counts("verdicts").keys():
         logger.warning("The verdicts on %s are not exported. `mad merge` copies them.", some(judged))
@@ -111,21 +130,23 @@ def _stored_runs(handle: Handle, rows: Mapping[str, dict[str, Any]]) -> Iterator
     from mad_store.generators.importers.export_turns import StoredRun
     from mad_store.generators.importers.records import RunRecord
 
-    tables = ("runs", "problems", "parses", "turns")
-    for run, ([start], problems, parsed, turns) in handle.log.snapshot().by_run(tables, rows):
+    tables = ("runs", "amendments", "problems", "endings", "parses", "labels", "turns")
+    for run, found in handle.log.snapshot().by_run(tables, rows):
+        [start], amendments, problems, endings, parses, labels, turns = found
         row = rows[run]
-        parses: dict[tuple[str, int, int], list[Any]] = {}
-        for parse in parsed:
-            parses.setdefault((parse.problem, parse.agent, parse.round), []).append(parse)
+        states = {event.kind: event.value for event in amendments}
+        attached: dict[tuple[str, int, int, int], list[Any]] = {}
+        for event in (*parses, *labels):
+            attached.setdefault((event.problem, event.agent, event.round, event.step), []).append(event)
+        # Away from its lenders, nothing else shows that an ensemble is whole.
+        finished = states.get("finished") is not None or (
+            row["assembled"] and row["turns"] != row["planned_turns"]
+        )
         yield StoredRun(
-            RunRecord(
-                start=start,
-                tags=row["tags"] or {},
-                finished=row["status"] == "complete" and row["turns"] != row["planned_turns"],
-                parser=row["parser"],
-            ),
+            RunRecord(start=start, tags=row["tags"] or {}, finished=finished, parser=row["parser"]),
             {problem.problem: problem for problem in problems},
-            parses,
+            {ending.problem: ending.round for ending in endings},
+            attached,
             _lent_turns(handle, start) if row["assembled"] else turns,
         )
 
@@ -170,14 +191,23 @@ def _summarising(events: Iterable[Event], rows: dict[str, dict[str, Any]]) -> It
         yield event
 
 
+def _is_export(path: Path) -> bool:
+    from mad_store.generators.importers import export_du, export_turns
+
+    with path.open("rb") as file:
+        return file.read(len(export_du.OPENING)) in (b"", export_du.OPENING) or export_turns.is_export(path)
+
+
 @contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
+def _replacing(path: Path, *, force: bool) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is whole."""
     target = path.resolve()
     if store := next(filter(_is_store, target.parents), None):
         raise MadError(f"{path} is inside the store {store}. Give an --output outside it.")
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise MadError(f"{path} is not a file in a folder that exists. Give another --output.")
+    if target.exists() and not force and not _is_export(target):
+        raise MadError(f"{path} exists, and is no earlier export. Give another --output, or --force.")
     draft = target.with_name(f".{os.getpid()}.{os.urandom(4).hex()}.export")
     try:
         with draft.open("xb") as file:
