@@ -87,6 +87,11 @@ def build(
             yield (posed := pose_problem(run, problem, position, keys))
             for turn in kept:
                 yield (taken := _take(run, posed, turn, texts, last, told))
+                if turn.messages and run.protocol == "debate" and "saw" not in turn.facts:
+                    early = any(seen.round == taken.round for seen in taken.saw or ())
+                    notes.warn(
+                        "a prompt quotes a turn of the same round {n time}; `saw` records each.", early
+                    )
                 yield from claims.read(taken, posed, turn.claims)
                 for name, value in turn.labels.items():
                     yield label(taken, name, value, source)

@@ -66,8 +66,9 @@ def import_(
     rows: dict[str, dict[str, Any]] = {}
     poorer: set[str] = set()
     added = handle.ingest(as_stored(_summarising(events, rows), handle.counts("runs"), handle.events, poorer))
-    for level, note in notes if any(added.values()) else ():
-        logger.log(level, "%s", note)
+    for level, note in notes:
+        if level > logging.INFO or any(added.values()):
+            logger.log(level, "%s", note)
     if poorer:
         logger.warning(
             "An earlier release stored %s without labels or verdicts. For those, import under another name.",

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from mad_store.analysis.views import RUN_COLUMNS
 from mad_store.generators.importers import read_files
-from mad_store.schemas.prompts import prompt_hash, unpack
+from mad_store.schemas.prompts import place, prompt_hash, unpack
 from mad_store.schemas.tables import TABLE_OF
 
 
@@ -23,6 +23,9 @@ def read(path, *, format=None, name=None, **told):
         problems=tables["problems"],
         turns=tables["turns"],
         parses=tables["parses"],
+        labels=tables["labels"],
+        endings=tables["endings"],
+        parser=next((event.value for event in tables["amendments"] if event.kind == "reparsed"), None),
         tags={event.key: event.value for event in tables["amendments"] if event.kind == "tagged"},
         finished=any(event.kind == "finished" for event in tables["amendments"]),
         notes="\n".join(note for _, note in notes),
@@ -43,7 +46,9 @@ def saw(turn):
 def replay(found, turn):
     problem = next(problem for problem in found.problems if problem.problem == turn.problem)
     texts = {
-        (other.agent, other.round): other.completion for other in found.turns if other.problem == turn.problem
+        place(other.agent, other.round, other.step): other.completion
+        for other in found.turns
+        if other.problem == turn.problem
     }
     messages = unpack(turn.prompt, problem.question, texts)
     assert prompt_hash(messages) == turn.prompt_hash

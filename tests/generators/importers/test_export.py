@@ -103,7 +103,7 @@ def test_a_failed_export_leaves_the_old_file(store, tmp_path):
     store.import_(formats.write_jsonl(tmp_path / "t.jsonl", [row | {"round": 2} for row in formats.table()]))
     (tmp_path / "out.json").write_text("old")
     with pytest.raises(MadError, match="has no round 1"):
-        store.export(output=tmp_path / "out.json", to="du")
+        store.export(output=tmp_path / "out.json", to="du", force=True)
     assert (tmp_path / "out.json").read_text() == "old" and not list(tmp_path.glob(".*"))
 
 

@@ -95,7 +95,6 @@ def test_inspect_attachments_parts_and_cached_tokens(tmp_path):
     assert column(found.parses, "parser", "correct") == [
         ("source", True),
         ("source:match", True),
-        ("source:odd", False),
     ]
 
 
@@ -199,13 +198,97 @@ def test_mallm_agreement_visibility_and_speaking_twice(tmp_path):
         mallm_message(3, 1, "y", "[AGREE]", "C) Green", [0, 1, 2]),
     ]
     found = read(write_json(tmp_path / "m.json", mallm_debate("Which?", "B) Blue", memory, "debate")))
-    assert column(found.turns, "answer", "unaided", "persona") == [
-        ("B", True, "Expert x"),
-        ("C", False, "Expert y"),
-        ("C", True, "Expert z"),
+    assert column(found.turns, "agent", "step", "ballot", "answer", "unaided", "persona") == [
+        (0, 0, True, "B", True, "Expert x"),
+        (1, 0, False, "A", False, "Expert y"),
+        (2, 0, True, "C", True, "Expert z"),
+        (1, 1, True, "C", False, "Expert y"),
     ]
-    assert list(map(saw, found.turns)) == [[], [(0, 1), (2, 1)], []]
-    assert "skipped 1 message" in found.notes and "someone" not in repr(found.events)
+    assert list(map(saw, found.turns)) == [[], [(0, 1)], [], [(0, 1), (1, 1), (2, 1)]]
+    assert found.run.irregular and column(found.endings, "round") == [1]
+    assert "someone" not in repr(found.events)
+
+
+def test_mallm_a_judge_has_the_last_seat_and_no_say(tmp_path):
+    memory = [
+        mallm_message(0, 1, "x", "Blue.", "B"),
+        mallm_message(1, 1, "j", "Stay on topic.", "A", [0], contribution="judge"),
+        mallm_message(2, 2, "x", "Blue.", "B", [0, 1]),
+    ]
+    found = read(write_json(tmp_path / "m.json", mallm_debate("Which?", "B", memory)))
+    assert (found.run.agents, found.run.rule, column(found.run.seats, "role")) == (
+        1,
+        "majority",
+        ["debater", "judge"],
+    )
+    assert column(found.turns, "agent", "ballot") == [(0, True), (1, False), (0, True)]
+    assert saw(found.turns[2]) == [(0, 1), (1, 1)]
+
+
+def test_mallm_ablation_and_baseline_are_solo_runs(tmp_path):
+    alone = {"personas": None, "paradigm": None}
+    ablation = [
+        mallm_debate(
+            question,
+            "B",
+            [{"message_id": at, "turn": at, "message": "Hm.", "solution": x} for at, x in enumerate(xs)],
+        )
+        | alone
+        for question, xs in {"Which one?": "ACB", "And which?": "C"}.items()
+    ]
+    found = read(write_json(tmp_path / "out-ablation.json", ablation))
+    assert (found.run.protocol, found.run.agents, column(found.endings, "round")) == ("solo", 1, [3, 1])
+    assert column(found.turns, "round", "answer", "unaided") == [
+        (1, "A", False),
+        (2, "C", False),
+        (3, "B", True),
+        (1, "C", True),
+    ]
+    baseline = [
+        mallm_debate(question, "B", None) | alone | {"finalAnswer": answer}
+        for question, answer in {"Which one?": "B) Blue", "And which?": None}.items()
+    ]
+    found = read(write_json(tmp_path / "baseline.json", baseline))
+    assert (found.run.protocol, column(found.turns, "correct")) == ("solo", [True, False])
+
+
+def call(model, tokens, **more):
+    usage = {"input_tokens": tokens, "output_tokens": 1, "input_tokens_cache_read": 10}
+    output = {"model": model.partition("/")[2], "usage": usage, "time": 0.5}
+    return {"event": "model", "model": model, "config": {"temperature": 0.3}, "output": output} | more
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        [
+            {"event": "span_begin", "type": "scorers", "id": "s"},
+            call("judge/big", 999),
+            {"event": "span_end", "id": "s"},
+        ],
+        [{"event": "step", "type": "scorer", "action": "begin"}, call("judge/big", 999)],
+    ],
+)
+def test_inspect_model_and_cost_come_from_the_solvers_calls(tmp_path, scoring):
+    events = [call("other/small", 0, error="429"), *[call("other/small", 90)] * 9, *scoring]
+    sample = inspect_sample(1, "4", usage={"input_tokens": 90, "output_tokens": 1}, events=events)
+    found = read(write_eval(tmp_path / "l.eval", [sample]))
+    assert column(found.turns, "model", "temperature", "prompt_tokens", "completion_tokens", "seconds") == [
+        ("other/small", 0.3, 900, 9, 4.5)
+    ]
+    assert found.run.seats[0].model == "other/small"
+
+
+def test_inspect_invalidated_and_failed_samples_are_left_out(tmp_path):
+    scored = {"scores": {"match": {"value": "I", "answer": ""}}}
+    samples = [
+        inspect_sample(1, "4", usage={"input_tokens": -1, "output_tokens": 2**64}),
+        inspect_sample(2, "5", invalidation={"author": "someone"}, **scored),
+        inspect_sample(3, "5", error={"message": "boom"}, **scored),
+    ]
+    found = read(write_eval(tmp_path / "l.eval", samples))
+    assert column(found.turns, "problem", "prompt_tokens", "completion_tokens") == [("1", None, None)]
+    assert "1 sample that the log marks as invalidated" in found.notes
 
 
 def test_debate_or_vote_scores_and_missing_answers(tmp_path):
@@ -242,7 +325,7 @@ def test_lm_eval_a_list_of_accepted_answers_is_not_one_text(tmp_path):
     found = read(write_jsonl(tmp_path / "s.jsonl", [line]))
     assert column(found.problems, "gold", "meta") == [("paris", {"targets": '["Paris","Lutetia"]'})]
     assert column(found.turns, "correct") == column(found.parses, "correct") == [True]
-    assert "first of several targets" in found.notes
+    assert found.problems[0].also == ("Lutetia",)
 
 
 def test_lm_eval_sampling_is_what_the_harness_made_of_it(tmp_path):
@@ -256,8 +339,8 @@ def test_inspect_verdicts_in_words_and_without_an_answer(tmp_path):
     scores = [{"value": "Yes", "answer": "5"}, {"value": False, "answer": "4"}, {"value": "C"}]
     samples = [inspect_sample(id, "4", scores={"judge": score}) for id, score in enumerate(scores)]
     found = read(write_eval(tmp_path / "l.eval", samples))
-    assert column(found.parses, "correct") == [True, False, False]
-    assert "scores 1 turn as right without an answer" in found.notes
+    assert column(found.parses, "correct") == [True, False, True]
+    assert column(found.parses, "answer") == ["5", "4", "4"] and found.parser == "source"
 
 
 def test_mallm_collective_refinement_sees_the_last_round(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from mad_store.schemas.errors import MadError
 from tests.generators.importers.formats import write_csv, write_jsonl
-from tests.generators.importers.found import column, read, saw
+from tests.generators.importers.found import column, read, replay, saw
 
 
 def grid(problems=("p",), agents=(0, 1), rounds=(1, 2), **more):
@@ -79,7 +79,8 @@ def test_other_columns(table):
     found = table([row | {"topic": row["problem"] * 2, "latency": place} for place, row in enumerate(rows)])
     assert (found.tags, found.run.seed) == ({"arm": "debate", "k": "3"}, 7)
     assert column(found.problems, "meta") == [{"team": "red", "topic": "pp"}, {"team": "red", "topic": "qq"}]
-    assert 'left out column "latency"' in found.notes and '"team" is kept in' in found.notes
+    assert column(found.labels, "name", "number")[:2] == [("latency", 0), ("latency", 2)]
+    assert '"team" is kept in' in found.notes
 
 
 def test_the_sources_answer_is_kept_beside_ours(table):
@@ -102,6 +103,8 @@ def test_the_sources_answer_is_kept_beside_ours(table):
         ({"finish_reason": "length"}, (None, True, None)),
         ({"finish_reason": "MAX_TOKENS", "overflow": False}, (False, True, None)),
         ({"finish_reason": "length", "overflow": True}, (True, False, None)),
+        ({"finish_reason": "repetition"}, (False, True, None)),
+        ({"finish_reason": "content_filter"}, (False, True, None)),
     ],
 )
 def test_overflow_and_truncation(table, facts, expected):
@@ -111,7 +114,7 @@ def test_overflow_and_truncation(table, facts, expected):
 
 def test_ragged_problems_and_missing_seats(table):
     found = table(grid(["p"])[1:] + grid(["q"], rounds=[1]))
-    assert list(map(saw, found.turns)) == [[], [(1, 1)], [(1, 1)], [], []]
+    assert found.run.irregular and column(found.endings, "problem", "round") == [("p", 2), ("q", 1)]
     assert found.run.rounds == 2 and "lacks a turn in 1 problem" in found.notes
 
 
@@ -137,6 +140,11 @@ def test_a_problems_facts_may_be_on_one_row(table):
         ({"choices": "red, blue"}, "not a list"),
         ({"prompt_tokens": "1.000"}, "may separate thousands"),
         ({"gold": "Z"}, "not exactly one of the options"),
+        ({"correct": "0.5"}, "neither true nor false"),
+        ({"saw": "everyone"}, r"list of \[agent, round\]"),
+        ({"saw": [["b", 2]]}, "no earlier turn"),
+        ({"saw": [["c", 1]]}, "no earlier turn"),
+        ({"completion_tokens": "many"}, "not a whole number"),
         ({"run": None}, '"run" is blank'),
     ],
 )
@@ -209,3 +217,99 @@ def test_among_semicolons_a_point_may_separate_thousands(tmp_path):
     assert {cell: gold(cell) for cell in golds} == golds
     with pytest.raises(MadError, match=r"row 2.*may be 1250 or 1\.2500"):
         gold("1.250")
+
+
+@pytest.mark.parametrize(
+    "fault", [{"finish_reason": "abort"}, {"finish_reason": "ERROR"}, {"completion": "", "error": "503"}]
+)
+def test_a_turn_that_the_server_broke_off_is_missing(mad, tmp_path, fault):
+    rows = grid("pq", gold=2)
+    rows[7] |= fault
+    assert "left out 1 turn" in mad("import", write_jsonl(tmp_path / "t.jsonl", rows)).err
+    (run,), (vote,) = (mad(command, "--format", "json").rows for command in ("runs", "vote"))
+    assert (run["turns"], run["status"], vote["problems"], vote["correct"]) == (7, "partial", 1, 1)
+
+
+def test_a_retry_takes_the_place_of_a_failed_turn(table):
+    found = table(grid(finish_reason="abort") + grid(finish_reason="stop") + grid(finish_reason="abort"))
+    assert column(found.turns, "finish_reason") == ["stop"] * 4 and found.finished
+
+
+def test_token_counts_that_cannot_be_true_are_null(table):
+    rows = [
+        row | {"completion_tokens": count}
+        for row, count in zip(grid(rounds=[1], agents=range(4)), [-1, 2**64, 10.0, 0], strict=True)
+    ]
+    assert column(table(rows).turns, "completion_tokens") == [None, None, 10, 0]
+
+
+def test_saw_is_the_tables_word_or_else_unknown(table):
+    rows = grid(agents=["al", "bo", "cy"], rounds=[0, 1], protocol="my-ring")
+    rows[1]["saw"], rows[2]["saw"], rows[4]["saw"] = [["al", 0], ["cy", 0]], [["al", 0]], []
+    found = table(rows)
+    assert list(map(saw, found.turns)) == [None, [(0, 1)], [], [(0, 1), (2, 1)], None, None]
+    assert column(found.turns, "unaided") == [True, False, True, False, False, False]
+    assert found.run.protocol == "my-ring"
+
+
+@pytest.mark.parametrize("name", ["messages", "prompt"])
+def test_saw_is_read_off_a_prompt(table, name):
+    rows = grid(agents=[0, 1, 2])
+    for row in rows:
+        text = "Solve it." if row["round"] == 1 else f"A peer: {(row['agent'] + 1) % 3} says: Answer: 1"
+        row[name] = text if name == "prompt" else [{"role": "user", "content": text}]
+    found = table(rows)
+    assert list(map(saw, found.turns)) == [[], [], [], [(1, 1)], [(2, 1)], [(0, 1)]]
+    assert replay(found, found.turns[3]) == [{"role": "user", "content": "A peer: 1 says: Answer: 1"}]
+
+
+def test_a_judge_sits_last_and_casts_no_ballot(table):
+    found = table(grid(agents=["arbiter"], rounds=[2], role="Judge") + grid(agents=["con", "pro"]))
+    assert (found.run.agents, found.run.rule, found.run.settings) == (
+        2,
+        "judge",
+        {"agent_names": "con, pro, arbiter"},
+    )
+    assert column(found.turns, "agent", "role", "ballot")[2:] == [
+        (0, "debater", True),
+        (1, "debater", True),
+        (2, "judge", False),
+    ]
+    assert "lacks a turn" not in found.notes
+
+
+def test_a_seat_that_speaks_twice_votes_with_its_last_turn(table):
+    rows = grid(agents=[0], rounds=[1], step=7, saw=[[0, 1, 3]]) + grid(rounds=[1], step=3)
+    found = table(rows)
+    assert column(found.turns, "agent", "step", "ballot") == [(0, 0, False), (0, 1, True), (1, 0, True)]
+    assert (found.labels, saw(found.turns[1])) == ([], [(0, 1)])
+    rows[1]["ballot"] = True
+    assert column(table(rows).turns, "ballot") == [True, False, True]
+
+
+def test_a_checkpoints_step_is_a_tag(table):
+    assert table(grid(step=1000)).tags == {"step": "1000"}
+
+
+def test_labels_are_numbers_or_text_under_names_that_sql_can_use(table):
+    cells = {
+        "rm/score": [0.5, None],
+        "safe": [True, False],
+        "tone": ["calm", "7"],
+        "words": [1, 2],
+        "id": ["007", "008"],
+    }
+    found = table(
+        [row | {name: cell[row["agent"]] for name, cell in cells.items()} for row in grid(rounds=[1])]
+    )
+    assert sorted(column(found.labels, "name", "agent", "number", "text")) == [
+        ("id", 0, None, "007"),
+        ("id", 1, None, "008"),
+        ("rm_score", 0, 0.5, None),
+        ("safe", 0, 1, None),
+        ("safe", 1, 0, None),
+        ("source_words", 0, 1, None),
+        ("source_words", 1, 2, None),
+        ("tone", 0, None, "calm"),
+        ("tone", 1, None, "7"),
+    ]
