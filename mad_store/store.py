@@ -164,12 +164,14 @@ class Store(
         tags: Mapping[str, object] | None = None,
         reference: FilePath | None = None,
         from_: str | None = None,
+        columns: Mapping[str, str] | None = None,
     ) -> list[dict[str, Any]]:
         """Add the runs in some files or folders, all or none. Returns a row per run.
 
         Each file's format is told from its content unless `from_` names it. `models` and `personas` fill
         the seats in speaking order, and repeat if there are fewer. A run that is already stored adds nothing.
-        `reference` is a biography task file, whose texts `judge` needs.
+        `reference` is a biography task file, whose texts `judge` needs. `columns` says which of a table's
+        columns holds each of ours, as in `{"completion": "responses"}`.
         """
         return importing.import_(
             self._handle,
@@ -182,14 +184,18 @@ class Store(
             tags=tags,
             reference=reference,
             from_=from_,
+            columns=columns,
         )
 
-    def export(self, runs: Selectors = None, *, output: FilePath, to: str = "turns") -> Path:
+    def export(
+        self, runs: Selectors = None, *, output: FilePath, to: str = "turns", force: bool = False
+    ) -> Path:
         """Write runs as a turns table (`.parquet`, `.jsonl` or `.csv`), or one run as Du et al.'s JSON.
 
-        The table imports again unchanged. The file appears whole or not at all. Returns its path.
+        The table imports again unchanged. The file appears whole or not at all, and without `force` replaces
+        only an earlier export. Returns its path.
         """
-        return importing.export(self._handle, runs, output=output, to=to)
+        return importing.export(self._handle, runs, output=output, to=to, force=force)
 
     def personas(
         self,
