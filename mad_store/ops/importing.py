@@ -108,14 +108,10 @@ def export(
         elif write:
             meta = views.problems.select(name=views.problems.meta.keys().unnest()).distinct()
             tags = (tag for row in rows.values() for tag in row["tags"] or ())
-            labels = {(label.name, label.number is None) for label in handle.events("labels", rows)}
+            labels = [label for label in handle.log.snapshot().labels.values() if rows.keys() & label.runs]
+            texts = [label.name for label in labels if label.type == "text"]
             further = export_turns.further_columns(
-                [
-                    *tags,
-                    *(row["name"] for row in handle.rows(meta)),
-                    *(name for name, text in labels if text),
-                ],
-                numbers=(name for name, _ in labels),
+                [*tags, *(row["name"] for row in handle.rows(meta)), *texts], (label.name for label in labels)
             )
             write(file, (row for run in stored for row in export_turns.table_rows(run, further)), further)
     if judged := rows.keys() & handle.counts("verdicts").keys():
