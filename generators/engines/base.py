@@ -31,6 +31,8 @@ class ModelInfo(Struct, frozen=True, kw_only=True):
     engine_version: str | None
     context: int | None
     """The window in force: the one asked for, else the engine's. None if a server does not say."""
+    listed_context: int | None = None
+    """The one asked for, else the one in a server's list of models, which may be wrong."""
     revision: str | None = None
     quantization: str | None = None
     served: str | None = None

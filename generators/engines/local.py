@@ -58,6 +58,13 @@ def loading(spec: ModelSpec) -> Iterator[None]:
         os.close(stdout)
 
 
+def cpu_options() -> dict[str, str]:
+    """Half precision is many times slower on a CPU that has to emulate it."""
+    import torch
+
+    return {} if torch.cpu._is_avx512_bf16_supported() else {"dtype": "float32"}
+
+
 def cause(error: BaseException) -> str:
     return " ".join(str(error).split())[:400] or type(error).__name__
 
@@ -92,9 +99,16 @@ class Chat:
         return self._render(messages if self._has_system else without_system(messages))
 
     def reply(
-        self, request: Request, prompt_tokens: int, tokens: list[int], log_probability: float, *, cut: bool
+        self,
+        request: Request,
+        prompt_tokens: int,
+        tokens: list[int],
+        log_probability: float,
+        finish_reason: str,
     ) -> Reply:
-        """Only the cap and the window can `cut` a text. Otherwise its last token is the end token."""
+        """A text that the model ended has the end token as its last."""
+        cut = finish_reason != "stop"
+        overflow = finish_reason == "length" and len(tokens) < request.max_tokens
         text = reasoning.decode(self._spell, tokens if cut else tokens[:-1])
         completion, thought = reasoning.split_unclosed(self._opened, text)
         return Reply(
@@ -103,8 +117,8 @@ class Chat:
             reasoning=thought,
             prompt_tokens=prompt_tokens,
             completion_tokens=len(tokens),
-            finish_reason="length" if cut else "stop",
-            overflow=cut and len(tokens) < request.max_tokens,
-            truncated=cut and len(tokens) >= request.max_tokens,
+            finish_reason=finish_reason,
+            overflow=overflow,
+            truncated=cut and not overflow,
             confidence=confidence(log_probability, len(tokens)),
         )

@@ -11,6 +11,8 @@ _SHAPING = (
     *("extra_body", "gguf_file", "hf_config_path", "hf_overrides", "kv_cache_dtype", "load_format"),
     *("logits_processors", "quantization_config", "subfolder", "tokenizer", "variant"),
 )
+OWN_FIELDS = ("model", "messages", "temperature", "top_p", "max_tokens", "max_completion_tokens", "seed")
+"""A seat sets these, so `extra_body` cannot."""
 _SECRET_NAME = re.compile(r"key|secret|passw|auth|credential|cookie|signature|header|token$", re.IGNORECASE)
 _MAY_BE_SECRET = re.compile(r"[\w+/=-]{16}|://")
 _HIDDEN = "***"
@@ -19,8 +21,14 @@ _HIDDEN = "***"
 def recorded(options: Mapping[str, Any]) -> str:
     """A JSON object. A secret is left out, and text that may be one gives way to its hash."""
     shaping = {name: options[name] for name in _SHAPING if options.get(name)}
+    if isinstance(body := shaping.get("extra_body"), dict):
+        shaping["extra_body"] = applied(body)
     plain = json.loads(json.dumps(shaping, default=str))
     return json.dumps(_hide(plain, secret=False), sort_keys=True, separators=(",", ":"))
+
+
+def applied(extra_body: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in extra_body.items() if name not in OWN_FIELDS}
 
 
 def restored(record: str | None) -> dict[str, Any]:

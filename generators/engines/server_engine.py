@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import queue
 import threading
 from collections.abc import Coroutine
@@ -11,10 +12,14 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from mad_store.generators.engines import discovery
 from mad_store.generators.engines.base import Failure, ModelInfo, ModelSpec, Reply, Request
 from mad_store.generators.engines.endpoint import Endpoint
-from mad_store.generators.engines.server_chat import ServerChat
+from mad_store.generators.engines.options import OWN_FIELDS, applied
+from mad_store.generators.engines.throttle import Throttle
 from mad_store.schemas.errors import MadError
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -32,7 +37,10 @@ def describe(spec: ModelSpec) -> ModelInfo:
 
 
 def load(spec: ModelSpec) -> "ServerEngine":
-    return ServerEngine(spec)
+    engine = ServerEngine(spec)
+    for name in spec.engine_options.get("extra_body", {}).keys() & OWN_FIELDS:
+        log.warning('"%s" in extra_body is neither sent nor recorded, since each seat sets its own.', name)
+    return engine
 
 
 class ServerEngine:
@@ -43,15 +51,21 @@ class ServerEngine:
             known = ", ".join(_Options.__struct_fields__)
             raise MadError(f"The server engine's options: {error}. It takes {known}.") from None
         self.capacity = options.concurrency
-        self._endpoint = Endpoint(spec, timeout=options.timeout)
-        self._chat = ServerChat(spec, self._endpoint, patience=options.patience, extra=options.extra_body)
+        self._throttle = Throttle(options.concurrency, options.timeout)
+        self._endpoint = Endpoint(spec, self._throttle)
+        extra = applied(options.extra_body)
+        if not isinstance(extra.get("chat_template_kwargs", {}), dict):
+            raise MadError("In extra_body, chat_template_kwargs must be an object. Or use --template-option.")
         self._slots = asyncio.Semaphore(self.capacity)
         self._done: queue.SimpleQueue[Future[Reply | Failure]] = queue.SimpleQueue()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         try:
-            self.info = self._start(self._chat.connect()).result()
+            self._chat = self._start(
+                discovery.connect(spec, self._endpoint, options.patience, extra)
+            ).result()
+            self.info = self._chat.info()
         except BaseException:
             self.close()
             raise
@@ -75,6 +89,7 @@ class ServerEngine:
             done.append(self._done.get(timeout=0.02).result())
             while True:
                 done.append(self._done.get_nowait().result())
+        self.capacity = min(self._throttle.limit, self._throttle.most)
         return done
 
     def close(self) -> None:

@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from mad_store.generators.engines.base import Failure, ModelInfo, ModelSpec, Reply, Request
-from mad_store.generators.engines.local import Chat, cause, loading, resolve_revision
+from mad_store.generators.engines.local import Chat, cause, cpu_options, loading, resolve_revision
 from mad_store.generators.engines.turns import did_not_fit, window_of
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.prompts import Message
@@ -99,8 +99,8 @@ class TransformersEngine:
             on_cuda = device.type == "cuda"
             self._batch_size = max(1, int(options.pop("batch_size", 64 if on_cuda else 32)))
             self._batch_tokens = 2**18 if on_cuda else 2**15
-            if device.type == "cpu" and not torch.cpu._is_avx512_bf16_supported():
-                options.setdefault("dtype", "float32")  # Emulated half precision is many times slower.
+            if device.type == "cpu":
+                options = cpu_options() | options
             logging.disable_progress_bar()
             enable_progress_bars()  # Of downloads, which the line above hides too.
             model = AutoModelForCausalLM.from_pretrained(spec.name, revision=spec.revision, **options)
@@ -197,7 +197,11 @@ class TransformersEngine:
             else:
                 self._done.append(
                     self._chat.reply(
-                        draw.request, len(draw.prompt), draw.tokens, draw.log_probability, cut=cut
+                        draw.request,
+                        len(draw.prompt),
+                        draw.tokens,
+                        draw.log_probability,
+                        "length" if cut else "stop",
                     )
                 )
         finished = len(going) < len(self._batch)

@@ -13,9 +13,10 @@ from unittest import mock
 from huggingface_hub.utils import disable_progress_bars
 
 from mad_store.generators.engines.base import Failure, ModelInfo, ModelSpec, Reply, Request
-from mad_store.generators.engines.local import Chat, cause, loading, resolve_revision
+from mad_store.generators.engines.local import Chat, cause, cpu_options, loading, resolve_revision
 from mad_store.generators.engines.turns import did_not_fit, window_of
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.finish_reasons import meaning
 from mad_store.schemas.prompts import Message
 
 # Read at import. Each can be set beforehand, to see what vLLM has to say.
@@ -28,6 +29,11 @@ logging.getLogger("torch._library.triton").setLevel(logging.ERROR)  # It warns t
 
 
 def describe(spec: ModelSpec) -> ModelInfo:
+    if str(spec.engine_options.get("max_model_len")) in ("-1", "auto") and not spec.context:
+        raise MadError(
+            "With that max_model_len vLLM picks a window as it loads, after the run has recorded its own. "
+            "Give the window with --context."
+        )
     revision = resolve_revision(spec)
     with loading(spec), disable_progress_bars():
         # Only the model's part of the configuration, which needs no GPU: this may be a login node.
@@ -58,7 +64,7 @@ def default_options() -> dict[str, Any]:
     if current_platform.is_cpu():
         # Worker processes and compilation cost more than they save, and vLLM would claim most of the memory.
         os.environ.setdefault("VLLM_ENABLE_V1_MULTIPROCESSING", "0")
-        options |= {"enforce_eager": True, "kv_cache_memory_bytes": 4 * 2**30}
+        options |= {"enforce_eager": True, "kv_cache_memory_bytes": 4 * 2**30} | cpu_options()
         # On a CPU vLLM 0.32 crashes when it reads the prompt of a seeded request in pieces.
         options["enable_chunked_prefill"] = False
     return options
@@ -167,10 +173,10 @@ class VllmEngine:
 
     def _reply(self, output: Any) -> Reply | Failure:
         request, (draw,) = self._running.pop(output.request_id), output.outputs
-        if draw.finish_reason not in ("stop", "length"):
+        if meaning(draw.finish_reason) in (None, "fault"):
             return Failure(id=request.id, reason=f'vLLM ended the turn with "{draw.finish_reason}".')
-        prompt, cut = len(output.prompt_token_ids), draw.finish_reason == "length"
-        return self._chat.reply(request, prompt, list(draw.token_ids), draw.cumulative_logprob, cut=cut)
+        prompt, tokens = len(output.prompt_token_ids), list(draw.token_ids)
+        return self._chat.reply(request, prompt, tokens, draw.cumulative_logprob, draw.finish_reason)
 
     def close(self) -> None:
         if self._engine is not None:

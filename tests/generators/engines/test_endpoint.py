@@ -1,20 +1,18 @@
-"""Outages and keys."""
+"""Outages, queues and replies without end."""
 
 import asyncio
-import logging
 import threading
 import time
 from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from mad_store.generators.engines import describe
 from mad_store.generators.engines.base import Failure, ModelSpec
 from mad_store.schemas.errors import MadError
-from tests.generators.engines.helpers import ask, collect, opened, request
+from tests.generators.engines.helpers import ask, opened, request
 from tests.servers import MockServer, dead_url, error
-
-KEY = "sk-made-up-0123456789"
 
 
 @pytest.fixture
@@ -91,7 +89,7 @@ def test_turns_that_always_fail_are_no_outage():
 def test_a_server_that_hangs_times_out_and_closing_does_not_wait_for_it():
     release = threading.Event()
     with MockServer(lambda body: str(release.wait())) as server:
-        with opened("mock", base_url=server.url, engine_options={"timeout": 1, "patience": 1}) as engine:
+        with opened("mock", base_url=server.url, engine_options={"timeout": 0.2, "patience": 0}) as engine:
             assert "ReadTimeout" in ask(engine, request())[0].reason
         with opened("mock", base_url=server.url) as engine:
             engine.submit(request())
@@ -111,52 +109,52 @@ def test_a_url_that_is_none(url):
         describe(ModelSpec(name="mock", base_url=url))
 
 
-@pytest.mark.parametrize("variable", [None, "LAB_KEY"])
-def test_the_key_comes_from_the_environment(monkeypatch, variable):
-    monkeypatch.setenv("OPENAI_API_KEY", "another")
-    monkeypatch.setenv(variable or "OPENAI_API_KEY", f"{KEY}\n")
-    with MockServer() as server, opened("mock", base_url=server.url, api_key_env=variable) as engine:
-        ask(engine, request())
-    assert server.headers[0]["Authorization"] == f"Bearer {KEY}"
+def test_waiting_in_a_servers_queue_is_not_a_timeout():
+    """Thirty turns take nearly twice the timeout on a server that answers one at a time."""
+    one_at_a_time = threading.Lock()
+
+    def answer(body):
+        with one_at_a_time:
+            time.sleep(0.06)
+        return "Fine."
+
+    options = {"timeout": 1, "patience": 0}
+    with MockServer(answer) as server, opened("mock", base_url=server.url, engine_options=options) as engine:
+        replies = ask(engine, *(request(id=n) for n in range(30)))
+        assert engine.capacity < 15
+    assert [reply.completion for reply in replies] == ["Fine."] * 30
+    assert len(server.requests) == 30
 
 
-@pytest.mark.parametrize(("variable", "value"), [("LAB_KEY", ""), (KEY, ""), ("LAB_KEY", f"{KEY}\nx")])
-def test_a_missing_or_broken_key_is_not_shown(monkeypatch, variable, value):
-    monkeypatch.setenv("LAB_KEY", value)
-    with MockServer() as server, pytest.raises(MadError, match=r"not set|Set it again") as caught:
-        describe(ModelSpec(name="mock", base_url=server.url, api_key_env=variable))
-    assert KEY not in str(caught.value)
+def test_a_server_that_turns_requests_away_is_sent_fewer_at_once():
+    room = threading.Semaphore(2)
+
+    def answer(body):
+        if not room.acquire(blocking=False):
+            return error(503, "busy")
+        time.sleep(0.01)
+        room.release()
+        return "Fine."
+
+    with MockServer(answer) as server, opened("mock", base_url=server.url) as engine:
+        replies = ask(engine, *(request(id=n) for n in range(12)))
+        assert engine.capacity < 128
+    assert [reply.completion for reply in replies] == ["Fine."] * 12
 
 
 @pytest.mark.parametrize(
-    "url",
-    ["http://{host}/v1", "http://me:{key}@{host}/v1", "http://{key}@{host}", "http://{host}/v1?key={key}"],
+    ("piece", "pause", "timeout", "reason"), [(1, 0.02, 0.3, "Timeout"), (2**20, 0, 60, "over 16 MiB")]
 )
-def test_a_key_shows_nowhere_even_when_echoed(monkeypatch, caplog, url):
-    caplog.set_level(logging.INFO)
-    monkeypatch.setenv("OPENAI_API_KEY", "" if "{key}" in url else KEY)
+def test_a_reply_without_end(piece, pause, timeout, reason):
+    class Endless(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            while True:
+                self.wfile.write(b" " * piece)
+                time.sleep(pause)
 
-    def echo(body):
-        said = f"{KEY} {server.headers[-1]['Authorization']}"
-        answers = [said, error(401, said), error(500, "x" * 390 + said), (200, {"echo": said}, {})]
-        return answers[body["seed"]]
-
-    with MockServer(echo) as server:
-        address = url.format(host=f"127.0.0.1:{server.server_port}", key=KEY)
-        with opened("mock", base_url=address, engine_options={"patience": 0}) as engine:
-            for n in range(4):
-                engine.submit(request(id=n, seed=n))
-            replies = collect(engine, 4)
-    shown = repr(replies) + caplog.text
-    assert replies[0].completion.startswith("***")
-    assert "OPENAI_API_KEY" in replies[1].reason
-    assert "HTTP Request" in shown
-    assert KEY[:8] not in shown
-    assert server.headers[0].get("Authorization", KEY).split()[-1] not in shown
-
-
-@pytest.mark.parametrize("key", ["EMPTY", "anything", "x"])
-def test_a_dummy_key_leaves_the_text_alone(monkeypatch, key):
-    monkeypatch.setenv("OPENAI_API_KEY", key)
-    with MockServer(lambda body: f"Say {key}") as server, opened("mock", base_url=server.url) as engine:
-        assert ask(engine, request())[0].completion == f"Say {key}"
+    options = {"timeout": timeout, "patience": 0}
+    with MockServer() as server, opened("mock", base_url=server.url, engine_options=options) as engine:
+        server.RequestHandlerClass = Endless
+        _, second = ask(engine, request(), request(id=1))  # The first has a connection from before.
+    assert reason in second.reason

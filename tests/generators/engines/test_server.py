@@ -288,3 +288,56 @@ def test_a_token_without_a_score_leaves_the_confidence_unknown(unscored):
     scored = completion("a b", logprobs=[("a", -0.1), ("b", unscored)])
     (reply,) = talk(MockServer(lambda body: scored))
     assert (reply.completion, reply.confidence) == ("a b", None)
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"message": {"content": "So 12"}, "finish_reason": "stop", "error": {"message": "Upstream broke"}},
+        {"message": {"content": "So 12"}, "error": {"code": 502, "message": "Upstream broke"}},
+        {"message": {}},
+        {"message": {"role": "assistant", "content": None}, "finish_reason": "stop"},
+        {"finish_reason": "stop"},
+    ],
+)
+def test_a_servers_fault_is_no_turn(choice):
+    server = MockServer(lambda body: (200, {"choices": [choice]}, {}))
+    assert isinstance(talk(server, engine_options={"patience": 0})[0], Failure)
+
+
+def test_a_model_may_say_nothing():
+    assert talk(MockServer(lambda body: completion("")))[0].completion == ""
+
+
+@pytest.mark.parametrize("reason", ["repetition", "content_filter"])
+def test_a_text_that_the_server_stopped_is_cut_off(store, mad, reason):
+    with MockServer(lambda body: completion("So 3 + 9 is 12", finish_reason=reason)) as server:
+        store.run(models="mock", base_url=server.url, task="arithmetic", limit=1, protocol="solo")
+    (turn,) = store.turns.to_pyarrow().to_pylist()
+    assert (turn["answer"], turn["truncated"], turn["finish_reason"]) == (None, True, reason)
+    assert mad("audit", "--strict").code == 1
+
+
+@pytest.mark.parametrize(
+    ("usage", "counts"),
+    [
+        ((5.0, 10.0), (5, 10)),
+        ((-1, 3), (None, 3)),
+        ((5, 2**64), (5, None)),
+        (("many", math.inf), (None, None)),
+        ((True, 2.5), (None, None)),
+    ],
+)
+def test_a_usable_reply_is_kept_and_nonsense_is_unknown(usage, counts):
+    odd = completion("It is 4 \ud83d", usage=usage, logprobs=[("\ud83d", -math.inf)], reasoning="\udc00")
+    (reply,) = talk(MockServer(lambda body: odd))
+    assert (reply.completion, reply.reasoning, reply.confidence) == ("It is 4 ?", "?", None)
+    assert (reply.prompt_tokens, reply.completion_tokens) == counts
+
+
+def test_extra_body_may_set_what_no_seat_does(caplog):
+    server = MockServer()
+    extra = {"top_k": 20, "seed": 9, "chat_template_kwargs": {"a": 1}}
+    talk(server, engine_options={"extra_body": extra}, template_options={"b": 2})
+    assert [server.requests[0][name] for name in extra] == [20, 0, {"a": 1, "b": 2}]
+    assert '"seed" in extra_body is neither sent nor recorded' in caplog.text
