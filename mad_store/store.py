@@ -43,75 +43,24 @@ class Store(
         self,
         study: str | os.PathLike[str] | None = None,
         *,
-        models: str | Sequence[str] | None = None,
-        task: str | os.PathLike[str] | None = None,
-        protocol: str | None = None,
-        agents: int | None = None,
-        rounds: int | None = None,
-        limit: int | None = None,
-        seed: int | None = None,
-        problem_seed: int | None = None,
-        difficulty: str | None = None,
-        name: str | None = None,
-        tags: Mapping[str, object] | None = None,
-        engine: str | None = None,
-        base_url: str | Sequence[str] | None = None,
-        api_key_env: str | None = None,
-        engine_options: Mapping[str, Any] | None = None,
-        template_options: Mapping[str, Any] | None = None,
-        revision: str | Sequence[str] | None = None,
-        quantization: str | None = None,
-        max_tokens: int | None = None,
-        context: int | None = None,
-        temperature: float | str | None = None,
-        top_p: float | None = None,
-        personas: str | Sequence[str] | None = None,
-        control: str | None = None,
-        extend: str | None = None,
         dry_run: bool = False,
         shard: tuple[int, int] = (0, 1),
         ray: str | None = None,
         progress: Progress | None = None,
+        **options: Any,
     ) -> Table:
         """Generate the turns that a study file, or one run and its control, still lacks.
 
-        A row per run counts its turns: `generated`, `shared` from a nested run, already `stored`, and
-        `failed`, which are missing until the same call is made again. With `dry_run` nothing is loaded or
-        written, and the rows give the turns to `generate` and the window needed. `shard` is (index from 0,
-        count). `progress` is called with the turns done, the turns to do and the tokens so far.
+        `options` are the flags of `mad run`, such as `models=["a", "b"]`, `task="gsm8k"` or `memory=1`.
+        `protocol` may be a function.
+
+        A row per run counts its turns: `generated`, `shared` from a nested run, `scripted`, already `stored`,
+        and `failed`, which are missing until the same call is made again. With `dry_run` nothing is loaded or
+        written, and the rows give the most turns to `generate` and the window needed. `shard` is (index from
+        0, count). `progress` is called with the turns done, the turns to do and the tokens so far.
         """
         return generating.run(
-            self._handle,
-            study,
-            models=models,
-            task=task,
-            protocol=protocol,
-            agents=agents,
-            rounds=rounds,
-            limit=limit,
-            seed=seed,
-            problem_seed=problem_seed,
-            difficulty=difficulty,
-            name=name,
-            tags=tags,
-            engine=engine,
-            base_url=base_url,
-            api_key_env=api_key_env,
-            engine_options=engine_options,
-            template_options=template_options,
-            revision=revision,
-            quantization=quantization,
-            max_tokens=max_tokens,
-            context=context,
-            temperature=temperature,
-            top_p=top_p,
-            personas=personas,
-            control=control,
-            extend=extend,
-            dry_run=dry_run,
-            shard=shard,
-            ray=ray,
-            progress=progress,
+            self._handle, study, options, dry_run=dry_run, shard=shard, ray=ray, progress=progress
         )
 
     def record(

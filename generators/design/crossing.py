@@ -1,39 +1,59 @@
 """A study's arms, crossed with their factors: a design per run, with its controls and solo baselines."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from mad_store.generators import tasks
 from mad_store.generators.design import designs
 from mad_store.generators.design.designs import Design, TaskSpec, short
-from mad_store.generators.design.flags import Flags
 from mad_store.generators.design.lineups import Lineups
 from mad_store.generators.design.studies import Arm, Study, Task, listed
-from mad_store.generators.protocols import PROTOCOLS, protocol_named
-from mad_store.generators.protocols.prompts import templates_for
+from mad_store.generators.protocols.catalogue import SOLO, protocol_named, takes, with_options
+from mad_store.generators.protocols.definition import Protocol
+from mad_store.generators.protocols.methods import PROTOCOLS
+from mad_store.generators.protocols.prompts import require_known, templates_for
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.run_options import OF_PROTOCOL, RunOptions
 
 MAX_RUNS = 100_000
+
+
+class _Variant(NamedTuple):
+    """A protocol with one choice of the options that an arm lists."""
+
+    protocol: Protocol
+    judge: str | None
+    tags: dict[str, str]
+    mark: str
+
 
 # Factors that show in a run's name when the file lists values for them, each with its prefix there.
 _MARKS = {"limit": "n", "context": "w", "max_tokens": "cap", "temperature": "t"}
 _FACTORS = ("tasks", "agents", "rounds", "seeds", "problem_seeds", *_MARKS)
 
 
-def design_study(path: Path, study: Study, flags: Flags, lineups: Lineups) -> list[Design]:
+def design_study(path: Path, study: Study, flags: RunOptions, lineups: Lineups) -> list[Design]:
     found: dict[str, Design] = {}
     solos: dict[str, Design] = {}
     study = replace(study, tags=study.tags | flags.tags)
     controlled = False
-    for name, own in study.arms.items():
-        arm = _with_defaults(name, own, study, flags)
+    arms = {name: _with_defaults(name, own, study, flags) for name, own in study.arms.items()}
+    protocols = {name: _protocols(path, name, arm) for name, arm in arms.items()}
+    _require_effect(path, study, [one for own in protocols.values() for one in own])
+    for name, arm in arms.items():
         controls = [] if arm.control in (None, "none") else listed(arm.control)
         try:
-            for design, solo_names in _cross(path, study, name, arm, own, lineups):
+            variants = (
+                one for protocol in protocols[name] for one in _variants(protocol, arm, study.arms[name])
+            )
+            for design, solo_names in (
+                cell for one in variants for cell in _cross(path, study, name, arm, one, lineups)
+            ):
                 _add(found, design)
                 for place, control in enumerate(controls):
                     # The study's first control is plain `control`, so that `arm=control` has one run a cell.
@@ -51,7 +71,7 @@ def design_study(path: Path, study: Study, flags: Flags, lineups: Lineups) -> li
     return [*found.values(), *(solo for name, solo in solos.items() if name not in found)]
 
 
-def _with_defaults(name: str, arm: Arm, study: Study, flags: Flags) -> Arm:
+def _with_defaults(name: str, arm: Arm, study: Study, flags: RunOptions) -> Arm:
     inherited = {key: getattr(study, key) for key, value in asdict(arm).items() if value is None}
     # "debate" is also the plain word for a sequential one, so that name alone yields to the study's protocol.
     if name in PROTOCOLS and not arm.protocol and not (name == "debate" and study.protocol):
@@ -63,33 +83,93 @@ def _with_defaults(name: str, arm: Arm, study: Study, flags: Flags) -> Arm:
     return replace(arm, **inherited, tags=study.tags | arm.tags)
 
 
+def _protocols(path: Path, name: str, arm: Arm) -> list[Protocol]:
+    """A protocol's file is found from the study's."""
+    try:
+        if not arm.protocol:
+            raise MadError(
+                f"the key protocol is missing. Use one of: {', '.join(PROTOCOLS)}; or FILE.py:FUNCTION."
+            )
+        files = (re.match(r"([^(]+?\.py)(:.*)", spec, re.DOTALL) or spec for spec in listed(arm.protocol))
+        return [
+            protocol_named(
+                one if isinstance(one, str) else f"{path.parent / Path(one[1]).expanduser()}{one[2]}"
+            )
+            for one in files
+        ]
+    except MadError as error:
+        raise MadError(f"{path}, arms.{name}: {error}") from None
+
+
+def _require_effect(path: Path, study: Study, protocols: Sequence[Protocol]) -> None:
+    """An option at the top of the file goes to the protocols that take it, so one of them must."""
+    for key in OF_PROTOCOL:
+        if getattr(study, key) is not None and not any(takes(protocol, key) for protocol in protocols):
+            raise MadError(f"{path}, key {key}: no arm's protocol has that option. Remove it.")
+    for owner in (study, *study.arms.values(), *study.task.values()):
+        try:
+            require_known(owner.templates, protocols)
+        except MadError as error:
+            raise MadError(f"{path}: {error}") from None
+
+
+def _variants(protocol: Protocol, arm: Arm, own: Arm) -> Iterator[_Variant]:
+    """An option shows in a run's name unless it is at its default, and in its tags if it is stated."""
+    stated = {
+        key: listed(getattr(arm, key))
+        for key in OF_PROTOCOL
+        if getattr(own, key) is not None
+        or (getattr(arm, key) is not None and takes(protocol, key) and key not in protocol.options)
+    }
+    judges = own.judge if protocol.name in ("sample", "solo") else arm.judge
+    for judge, *values in product(listed(judges), *stated.values()):
+        options = {key: None if value == "none" else value for key, value in zip(stated, values, strict=True)}
+        chosen = with_options(protocol, options, judged=judge not in (None, "none"))
+        tags = designs.option_tags({**chosen.options, **options}, None)
+        tags |= {"judge": designs.model_label(judge)} if judge else {}
+        name, *words = designs.protocol_words(chosen)
+        words = (
+            [name] * isinstance(arm.protocol, list) + words + [f"judge:{tags.get('judge')}"] * chosen.judged
+        )
+        tags |= {"method": name} if isinstance(arm.protocol, list) else {}
+        yield _Variant(chosen, judge if chosen.judged else None, tags, "".join(f"-{word}" for word in words))
+
+
 def _cross(
-    path: Path, study: Study, name: str, arm: Arm, own: Arm, lineups: Lineups
+    path: Path, study: Study, name: str, arm: Arm, variant: _Variant, lineups: Lineups
 ) -> Iterator[tuple[Design, tuple[str, str]]]:
     """Each design, with the parts of its name that its solo baselines share: the task and the marks."""
-    if not arm.protocol:
-        raise MadError(f"the key protocol is missing. Use one of: {', '.join(PROTOCOLS)}.")
     if not arm.tasks:
         raise MadError('the key tasks is missing. Write, for example, tasks = ["gsm8k"].')
-    protocol = protocol_named(arm.protocol)
+    protocol, own = variant.protocol, study.arms[name]
     rounds = 1 if protocol.name == "sample" and own.rounds is None else arm.rounds
     agents = 1 if protocol.name == "solo" and own.agents is None else arm.agents
+    if protocol.defaults.fixed and (own.agents is None or isinstance(arm.protocol, list)):
+        agents = None
     factors = asdict(arm) | {"rounds": rounds, "agents": agents}
-    settings = {"share_reasoning": "true"} if arm.share_reasoning and "peer" in protocol.templates else {}
+    heard = protocol.judged or protocol.name not in ("sample", "solo")
+    settings = {"share_reasoning": "true"} if arm.share_reasoning and heard else {}
     for values in product(*(listed(factors[key]) for key in _FACTORS)):
         cell: dict[str, Any] = dict(zip(_FACTORS, values, strict=True))
         task, task_name, task_templates = _task(path, study, cell["tasks"])
         templates = study.templates | task_templates | own.templates
-        templates_for(protocol.name, templates)
+        templates_for(protocol, templates)
+        judge = (
+            designs.aside(lineups.member(variant.judge, own, cell), cell["temperature"])
+            if variant.judge
+            else None
+        )
         marks = "".join(f"-{_MARKS[key]}{cell[key]}" for key in _MARKS if isinstance(factors[key], list))
-        for lineup in lineups.of(arm, own, protocol.name, cell):
+        for lineup in lineups.of(arm, own, protocol, cell):
             design = Design(
                 name="",
                 tags={},
-                protocol=protocol.name,
+                protocol=protocol,
                 roster=lineup.roster,
+                further=lineup.further,
+                judge=judge,
                 agents=lineup.agents,
-                rounds=cell["rounds"] or protocol.rounds,
+                rounds=cell["rounds"] or protocol.defaults.rounds,
                 task=task,
                 limit=cell["limit"],
                 seed=cell["seeds"] or designs.SEED,
@@ -98,9 +178,11 @@ def _cross(
                 templates=templates,
                 settings=settings,
             )
-            tags = {"study": study.name, "arm": name} | designs.shape_tags(design) | lineup.tags
+            tags = (
+                {"study": study.name, "arm": name} | designs.shape_tags(design) | lineup.tags | variant.tags
+            )
             tags |= {key: str(value) for key, value in arm.tags.items()}
-            run = _run_name(study, name, task_name, lineup.name, design, marks)
+            run = _run_name(study, name, task_name, lineup.name, design, variant.mark + marks)
             yield replace(design, name=run, tags=tags), (task_name, marks)
 
 
@@ -131,7 +213,15 @@ def _solos(design: Design, study: Study, names: tuple[str, str]) -> Iterator[Des
         for persona in dict.fromkeys((member.persona, None)):
             side = replace(member, persona=persona, temperature=1.0 if spread else member.temperature)
             solo = replace(
-                design, protocol="solo", roster=(side,), agents=1, rounds=1, seed=seed, settings={}
+                design,
+                protocol=SOLO,
+                further=(),
+                judge=None,
+                roster=(side,),
+                agents=1,
+                rounds=1,
+                seed=seed,
+                settings={},
             )
             lineup = f"{side.label}-{short(persona.name)}" if persona else side.label
             tags = {"study": study.name, "arm": "solo", "lineup": side.label} | designs.shape_tags(solo)
@@ -154,7 +244,7 @@ def _add_solo(solos: dict[str, Design], solo: Design) -> None:
     """Arms share their baselines, as influence needs exactly one for a side."""
 
     def shaping(design: Design) -> Design:
-        return replace(design, limit=None, templates=templates_for("solo", design.templates))
+        return replace(design, limit=None, templates=templates_for(SOLO, design.templates))
 
     known = solos.setdefault(solo.name, solo)
     if len(names := {one.roster[0].spec.name for one in (known, solo)}) > 1:

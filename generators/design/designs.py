@@ -6,32 +6,23 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from itertools import cycle, islice
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mad_store.generators import personas
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.personas.traits import TRAITS
-from mad_store.generators.protocols import protocol_named
+from mad_store.generators.protocols.catalogue import SAMPLE
+from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError, near
-from mad_store.schemas.limits import MAX_AGENTS, MAX_ROUNDS
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-
-Name = Annotated[str, Meta(min_length=1)]
-Agents = Annotated[int, Meta(ge=1, le=MAX_AGENTS)]
-Rounds = Annotated[int, Meta(ge=1, le=MAX_ROUNDS)]
-Count = Annotated[int, Meta(ge=1, lt=2**31)]
-Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-TopP = Annotated[float, Meta(gt=0, le=1)]
-Temperature = Annotated[float, Meta(ge=0, le=100)] | Literal["spread"]
-Control = Literal["uniform", "spread"]
 
 SEED = 0
 PROBLEM_SEED = 42
@@ -66,9 +57,12 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
 class Design(Struct, frozen=True, kw_only=True):
     name: str
     tags: dict[str, str]
-    protocol: str
+    protocol: Protocol
     roster: tuple[Member, ...]
-    """Repeated in turn to fill the seats."""
+    """Repeated in turn to fill the debaters' seats."""
+    further: tuple[Member, ...] = ()
+    """For the protocol's other seats, in order. Any that are left get the first debater's model."""
+    judge: Member | None = None
     agents: int
     rounds: int
     task: TaskSpec
@@ -135,29 +129,37 @@ def persona_named(text: str, own: Mapping[str, str]) -> Persona | None:
     return Persona(text, text)
 
 
-def team_size(protocol: str, agents: int | None, models: int, personas: int) -> int:
-    listed = models if models > 1 else personas
-    return agents or (listed if listed > 1 else protocol_named(protocol).agents)
+def team_size(protocol: Protocol, agents: int | None, models: int, personas: int) -> int:
+    usual, listed = protocol.defaults.agents, models if models > 1 else personas
+    if not protocol.defaults.fixed:
+        return agents or (listed if listed > 1 else usual)
+    if agents not in (None, usual):
+        raise MadError(
+            f"{protocol.name} has {usual} agent{'s' * (usual > 1)}, not {agents}. Leave agents out."
+        )
+    return usual
+
+
+def aside(member: Member, temperature: float | str | None) -> Member:
+    """For a seat that is no debater's. It has no persona, and no part in the spread."""
+    return replace(member, persona=None, temperature=temperature if isinstance(temperature, float) else 1.0)
 
 
 def seat_team(
-    protocol: str,
+    protocol: Protocol,
     team: Sequence[Member],
     given: Sequence[Persona | None],
     agents: int,
     temperature: float | str | None,
 ) -> tuple[Member, ...]:
     """A roster: the team's models, each with its persona and temperature."""
-    if len(team) > agents:
-        raise MadError(
-            f"There are {len(team)} models, but agents is {agents}. Ask for more agents, or for fewer models."
-        )
+    team = team[:agents]
     if len(given) not in (0, 1, len(team), agents):
         raise MadError(
             f"There are {len(given)} personas for {agents} seats. Give one for all, or one per seat."
         )
     if temperature is None:
-        temperature = protocol_named(protocol).temperature
+        temperature = protocol.defaults.temperature
     spread = temperature in (None, "spread")
     size = agents if spread else min(agents, math.lcm(len(team), len(given) or 1))
     return tuple(
@@ -175,9 +177,27 @@ def shape_tags(design: Design) -> dict[str, str]:
     return {"size": str(design.agents), "depth": str(design.rounds)}
 
 
+def option_tags(options: Mapping[str, object], judge: Member | None) -> dict[str, str]:
+    """A protocol's options, to select and compare its runs by."""
+    tags = {
+        key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        for key, value in options.items()
+    }
+    return {key: "none" if text == "null" else text for key, text in tags.items()} | (
+        {"judge": judge.label} if judge else {}
+    )
+
+
+def protocol_words(protocol: Protocol) -> list[str]:
+    """Its name and options, as a run's name shows them."""
+    options = sorted(option_tags(protocol.options, None).items())
+    words = (key if text == "true" else f"{key}:{short(text)}" for key, text in options)
+    return [short(protocol.name.rpartition(":")[2]), *words]
+
+
 def matched_control(design: Design, control: str, name: str, arm: str) -> Design:
     """The same roster and as many generations, as independent draws."""
-    if design.protocol == "sample":
+    if design.protocol.name == "sample":
         raise MadError(
             "A run of samples is a control already. Leave out the control, or choose another protocol."
         )
@@ -185,7 +205,9 @@ def matched_control(design: Design, control: str, name: str, arm: str) -> Design
         design,
         name=name,
         tags=design.tags | {"arm": arm, "control": control},
-        protocol="sample",
+        protocol=SAMPLE,
+        further=(),
+        judge=None,
         roster=tuple(
             replace(one, temperature=1.0) if control == "uniform" else one for one in design.members
         ),

@@ -1,13 +1,13 @@
 """One run, and its control, designed from the options of `mad run`."""
 
 import math
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Mapping
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
 from mad_store.generators import tasks
@@ -16,70 +16,53 @@ from mad_store.generators.design.designs import Design, Member, Persona, TaskSpe
 from mad_store.generators.design.kinship import ran_personas_at_1
 from mad_store.generators.engines import ENGINES, options
 from mad_store.generators.engines.base import ModelSpec
-from mad_store.generators.protocols import protocol_named
+from mad_store.generators.protocols.catalogue import protocol_named, stored_protocol, with_options
+from mad_store.generators.protocols.definition import OPTION, Protocol
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas import identity
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import RunStarted, Seat
+from mad_store.schemas.events import JUDGE, RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
+from mad_store.schemas.run_options import OF_PROTOCOL, RunOptions, flag_of
 
-_SINGULAR = {"models": "model", "personas": "persona", "tags": "tag"}
 _WITH_STUDY = {"name", "limit", "tags", "engine", "base_url", "api_key_env", "engine_options"}
+_REPEATED = {"models", "personas", "base_url", "revision"}
 
 
-class Flags(Struct, kw_only=True, omit_defaults=True):
-    models: list[designs.Name] = []
-    task: designs.Name | None = None
-    protocol: str | None = None
-    agents: designs.Agents | None = None
-    rounds: designs.Rounds | None = None
-    limit: designs.Count | None = None
-    seed: designs.Seed | None = None
-    problem_seed: designs.Seed | None = None
-    difficulty: str | None = None
-    name: str | None = None
-    tags: dict[str, str] = {}
-    engine: str | None = None
-    base_url: list[designs.Name] = []
-    api_key_env: str | None = None
-    engine_options: dict[str, Any] = {}
-    template_options: dict[str, Any] = {}
-    revision: list[designs.Name] = []
-    quantization: designs.Name | None = None
-    max_tokens: designs.Count | None = None
-    context: designs.Count | None = None
-    temperature: designs.Temperature | None = None
-    top_p: designs.TopP | None = None
-    personas: list[str] = []
-    control: designs.Control | None = None
-    extend: str | None = None
-
-
-def _flag(key: str) -> str:
-    key = key.partition("[")[0]
-    return "--" + _SINGULAR.get(key, key).replace("_", "-").replace("options", "option")
-
-
-def read_flags(values: dict[str, Any], *, study: bool) -> Flags:
+def read_flags(values: Mapping[str, Any], *, study: bool) -> RunOptions:
+    given = {
+        key: [value] if key in _REPEATED and isinstance(value, str) else value
+        for key, value in values.items()
+        if value is not None and value is not False and not (isinstance(value, list | dict) and not value)
+    }
+    if isinstance(given.get("task"), os.PathLike):
+        given["task"] = str(Path(given["task"]).absolute())
+    if isinstance(given.get("tags"), Mapping):
+        given["tags"] = {key: str(value) for key, value in given["tags"].items()}
     try:
-        flags = designs.checked({key: value for key, value in values.items() if value is not None}, Flags)
+        flags = designs.checked(given, RunOptions)
     except ValueError as error:
-        raise MadError(f"{_flag(error.args[0])}: {error.args[1]} See `mad run --help`.") from None
-    if study and (others := msgspec.to_builtins(flags).keys() - _WITH_STUDY):
+        flag = flag_of(error.args[0].partition("[")[0])
+        raise MadError(f"{flag}: {error.args[1]} See `mad run --help`.") from None
+    if study and (others := given.keys() - _WITH_STUDY):
         raise MadError(
-            f"{_flag(min(others))} does not go with a study file. Leave it out, and edit the file."
+            f"{flag_of(min(others))} does not go with a study file. Leave it out, and edit the file."
         )
     for key in ("base_url", "revision"):
-        if len(getattr(flags, key)) not in (0, 1, len(flags.models)):
+        if len(getattr(flags, key)) not in (0, 1, len(_named(flags))):
             raise MadError(
-                f"Give {_flag(key)} once for all models, or once for each --model. "
-                f"In a study file, a model's own is {key} in its [model.LABEL] table."
+                f"Give {flag_of(key)} once for all models, or once for each --model and for a --judge that "
+                f"is none of them. In a study file, a model's own is {key} in its [model.LABEL] table."
             )
     return flags
 
 
+def _named(flags: RunOptions) -> list[str]:
+    return [*flags.models, *([flags.judge] if flags.judge and flags.judge not in flags.models else [])]
+
+
 def design_run(
-    flags: Flags, base: RunStarted | None, stored: Callable[[list[str]], Iterable[RunStarted]]
+    flags: RunOptions, base: RunStarted | None, stored: Callable[[list[str]], Iterable[RunStarted]]
 ) -> list[Design]:
     """`base` is the run to extend, and supplies whatever the flags leave out. `stored` finds runs by name."""
     if flags.personas and flags.temperature is None and not base:
@@ -93,15 +76,18 @@ def design_run(
             "Name a study file, or give --model and --task. For example:\n"
             "  mad run --model HuggingFaceTB/SmolLM2-360M-Instruct --task arithmetic --limit 20"
         )
-    protocol = protocol_named(flags.protocol or ("solo" if flags.agents == 1 else "debate"))
-    agents = designs.team_size(protocol.name, flags.agents, len(flags.models), len(flags.personas))
+    protocol = _protocol(flags, base)
+    agents = designs.team_size(protocol, flags.agents, len(flags.models), len(flags.personas))
+    further, judge = _others(flags, agents, base)
     design = Design(
         name="",
         tags={},
-        protocol=protocol.name,
-        roster=_roster(flags, protocol.name, agents, base),
+        protocol=protocol,
+        roster=_roster(flags, protocol, agents, base),
+        further=further,
+        judge=judge,
         agents=agents,
-        rounds=flags.rounds or protocol.rounds,
+        rounds=flags.rounds or protocol.defaults.rounds,
         task=TaskSpec(
             source=flags.task,
             label=base.task if base else None,
@@ -112,16 +98,46 @@ def design_run(
         problem_seed=designs.PROBLEM_SEED if flags.problem_seed is None else flags.problem_seed,
         top_p=flags.top_p or 1.0,
         templates=base.templates if base else {},
-        settings={key: value for key, value in base.settings.items() if key != "difficulty"} if base else {},
+        settings={key: value for key, value in base.settings.items() if key == "share_reasoning"}
+        if base
+        else {},
     )
     name = _default_name(design) if flags.name is None else flags.name
+    tags = designs.option_tags(protocol.options, judge if protocol.judged else None)
     if not flags.control:
-        return [replace(design, name=name, tags=flags.tags)]
-    design = replace(design, name=name, tags={"arm": protocol.name} | designs.shape_tags(design) | flags.tags)
+        return [replace(design, name=name, tags=tags | flags.tags)]
+    tags |= {"arm": protocol.name.rpartition(":")[2]} | designs.shape_tags(design) | flags.tags
+    design = replace(design, name=name, tags=tags)
     return [design, designs.matched_control(design, flags.control, f"{name}-control", "control")]
 
 
-def _member(flags: Flags, model: str, place: int) -> Member:
+def _protocol(flags: RunOptions, base: RunStarted | None) -> Protocol:
+    given = {key: value for key in OF_PROTOCOL if (value := getattr(flags, key)) is not None}
+    if base:
+        protocol = stored_protocol(base, flags.protocol)
+    else:
+        protocol = protocol_named(flags.protocol or ("solo" if flags.agents == 1 and not given else "debate"))
+    return with_options(protocol, given, judged=flags.judge is not None)
+
+
+def _others(
+    flags: RunOptions, agents: int, base: RunStarted | None
+) -> tuple[tuple[Member, ...], Member | None]:
+    """The members beyond the debaters, and the judge."""
+    further = [_member(flags, model, place) for place, model in enumerate(flags.models)][agents:]
+    judge = _member(flags, flags.judge, _named(flags).index(flags.judge)) if flags.judge else None
+    if not base:
+        further = [designs.aside(member, flags.temperature) for member in further]
+        return tuple(further), judge and designs.aside(judge, flags.temperature)
+    seats = [seat for seat in base.seats[base.agents :] if seat.model]
+    if last := next((seat for seat in seats if seat.role == JUDGE and OPTION + JUDGE in base.settings), None):
+        judge = _as_seated(judge or _member(flags, last.model or "", -1), last)
+    seats = [seat for seat in seats if not (last and seat.role == JUDGE)]
+    further += [_member(flags, seat.model or "", 0) for seat in seats[len(further) :]]
+    return tuple(map(_as_seated, further, seats)), judge
+
+
+def _member(flags: RunOptions, model: str, place: int) -> Member:
     spec = ModelSpec(
         name=model,
         engine=flags.engine,
@@ -136,13 +152,15 @@ def _member(flags: Flags, model: str, place: int) -> Member:
     return Member(label=designs.model_label(model), spec=spec, max_tokens=flags.max_tokens)
 
 
-def _roster(flags: Flags, protocol: str, agents: int, base: RunStarted | None) -> tuple[Member, ...]:
+def _roster(
+    flags: RunOptions, protocol: Protocol, agents: int, base: RunStarted | None
+) -> tuple[Member, ...]:
     team = [_member(flags, model, place) for place, model in enumerate(flags.models)]
     given = [designs.persona_named(text, {}) for text in flags.personas]
     if not base:
         return designs.seat_team(protocol, team, given, agents, flags.temperature)
-    seats = repeating_unit(base.seats)
-    team = team or [_member(flags, seat.model or "", place) for place, seat in enumerate(seats)]
+    seats = repeating_unit(base.seats[: base.agents])
+    team = team[:agents] or [_member(flags, seat.model or "", place) for place, seat in enumerate(seats)]
     size = min(agents, math.lcm(len(team), len(seats)))
     seated = tuple(map(_as_seated, designs.repeated(team, size), cycle(seats)))
     if flags.temperature is None and not given:
@@ -174,16 +192,13 @@ def _as_seated(member: Member, seat: Seat) -> Member:
     )
 
 
-def _inherit(flags: Flags, base: RunStarted) -> Flags:
+def _inherit(flags: RunOptions, base: RunStarted) -> RunOptions:
     if base.planned is None or "first" not in base.templates:
         raise MadError(f'Run "{base.run}" was not generated by `mad run`, so it cannot be extended.')
     if not (flags.task or tasks.task_named(base.task or "")):
         raise MadError(f'Run "{base.run}" does not say where its problems came from. Give --task again.')
     inherited = {
-        **{
-            key: getattr(base, key)
-            for key in ("task", "protocol", "agents", "rounds", "seed", "problem_seed")
-        },
+        **{key: getattr(base, key) for key in ("task", "agents", "rounds", "seed", "problem_seed")},
         "limit": base.planned,
         "difficulty": base.settings.get("difficulty"),
         "top_p": base.seats[0].top_p,
@@ -198,6 +213,14 @@ def _default_name(design: Design) -> str:
     models = "+".join(dict.fromkeys(member.label for member in design.roster))
     reach: dict[str, Any] = {"engine": None, "base_url": None, "api_key_env": None, "engine_options": {}}
     roster = tuple(replace(member, spec=replace(member.spec, **reach)) for member in design.roster)
-    settings = replace(design, roster=roster, task=replace(design.task, source=task))
-    mark = draw_seed(identity.named(settings)) % 16**6
-    return f"{designs.short(task)}-{design.protocol}-{design.agents}x{design.rounds}-{models}-{mark:06x}"
+    protocol, others = design.protocol, [one for one in (*design.further, design.judge) if one]
+    settings = replace(
+        design,
+        protocol=protocol.name,
+        roster=roster,
+        task=replace(design.task, source=task),
+        settings=design.settings | protocol.settings,
+    )
+    mark = draw_seed(identity.named(settings), *(member.spec.name for member in others)) % 16**6
+    words = "-".join([*designs.protocol_words(protocol), *["judged"] * protocol.judged])
+    return f"{designs.short(task)}-{words}-{design.agents}x{design.rounds}-{models}-{mark:06x}"

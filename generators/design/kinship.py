@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from mad_store.generators.protocols.definition import SOURCE
 from mad_store.schemas import identity
 from mad_store.schemas.events import RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
@@ -24,15 +25,20 @@ def ran_personas_at_1(run: RunStarted) -> bool:
     return is_from_0_2(run) and run.protocol == "debate" and personas and temperatures == {1.0}
 
 
+def _samples(start: RunStarted) -> bool:
+    return start.protocol == "sample" and not start.irregular
+
+
 def draws_of(start: RunStarted, roster: Sequence[Seat]) -> str:
     """The source of a run's seeds. Equal for runs that differ only in rounds, problems or samples."""
     bare = [replace(seat, label=None, options=None, served=None) for seat in roster]
-    return identity.draws(start, repeating_unit(bare) if start.protocol == "sample" else start.seats)
+    start = replace(start, settings={key: value for key, value in start.settings.items() if key != SOURCE})
+    return identity.draws(start, repeating_unit(bare) if _samples(start) else start.seats)
 
 
 def voices_of(start: RunStarted, roster: Sequence[Seat]) -> str:
     """Who answers, as far as the seeds do not say."""
-    seats = roster if start.protocol == "sample" else start.seats
+    seats = roster if _samples(start) else start.seats
     voices = repeating_unit([(seat.label, seat.options, seat.served) for seat in seats])
     return msgspec.json.encode(voices).decode()
 

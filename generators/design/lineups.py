@@ -9,13 +9,14 @@ from msgspec.structs import asdict, replace
 from mad_store.generators import personas
 from mad_store.generators.design import designs
 from mad_store.generators.design.designs import Member, Persona, short
-from mad_store.generators.design.flags import Flags
 from mad_store.generators.design.kinship import Tagged, ran_personas_at_1
 from mad_store.generators.design.studies import Arm, Model, Personas, Study, Team, listed, teams_of
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.personas.pool import POOLS
+from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.run_options import RunOptions
 
 _CHOOSERS = {"maxdet": 1, "maxmin": 1, "ladder": 11}
 """The ways to choose personas, and how many teams each gives."""
@@ -26,6 +27,7 @@ class Lineup(NamedTuple):
     tags: dict[str, str]
     roster: tuple[Member, ...]
     agents: int
+    further: tuple[Member, ...]
 
 
 class _Cast(NamedTuple):
@@ -43,7 +45,7 @@ class Lineups:
         self,
         folder: Path,
         study: Study,
-        flags: Flags,
+        flags: RunOptions,
         stored: Sequence[Tagged],
         *,
         embed: bool,
@@ -63,7 +65,7 @@ class Lineups:
                 key = (run.seats[0].model, run.agents, tags["personas"], tags["chosen_from"], int(rung))
                 self._chosen[key] = _Cast(_chosen_name(tags["personas"], int(rung)), own, team)
 
-    def of(self, arm: Arm, own: Arm, protocol: str, cell: Mapping[str, Any]) -> Iterator[Lineup]:
+    def of(self, arm: Arm, own: Arm, protocol: Protocol, cell: Mapping[str, Any]) -> Iterator[Lineup]:
         if not (teams := teams_of(arm)):
             raise MadError(
                 'the key models or teams is missing. Write, for example, models = ["Qwen/Qwen3-8B"].'
@@ -73,8 +75,8 @@ class Lineups:
             raise MadError('orders needs teams with roles, such as { roles = { W = "small", S = "large" } }.')
         for team in teams:
             for roles, labels, order in _seatings(team, arm):
-                members = [self._member(label, own, cell) for label in labels]
-                roster = [self._member(label, own, cell) for label in team.roles.values()] or members
+                members = [self.member(label, own, cell) for label in labels]
+                roster = [self.member(label, own, cell) for label in team.roles.values()] or members
                 lineup = short(team.name) if team.name else "+".join(member.label for member in roster)
                 tags = {"lineup": lineup}
                 if len(members) > 1:
@@ -92,12 +94,13 @@ class Lineups:
                             tags | cast.tags | {key: str(value) for key, value in team.tags.items()},
                             designs.seat_team(protocol, members, cast.personas, agents, temperature),
                             agents,
+                            tuple(designs.aside(one, cell["temperature"]) for one in members[agents:]),
                         )
 
     def _model(self, label: str) -> Model:
         return self._study.model.get(label) or Model(name=label)
 
-    def _member(self, label: str, own: Arm, cell: Mapping[str, Any]) -> Member:
+    def member(self, label: str, own: Arm, cell: Mapping[str, Any]) -> Member:
         """An arm's own window and cap come before the model's, and those before the study's."""
         model, flags = self._model(label), self._flags
         context, cap = (

@@ -9,15 +9,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mad_store.generators import engines, tasks
-from mad_store.generators.design.designs import Design, Member, repeated
+from mad_store.generators.design.designs import Design, Member, aside, repeated
 from mad_store.generators.design.kinship import Kin, Tagged, draws_of, is_from_0_2, voices_of
 from mad_store.generators.engines import options
 from mad_store.generators.engines.base import ModelInfo, ModelSpec
-from mad_store.generators.protocols import PROTOCOLS
-from mad_store.generators.protocols.prompts import templates_for
+from mad_store.generators.protocols.definition import DIGEST, Protocol
+from mad_store.generators.protocols.messages import Wording
+from mad_store.generators.protocols.play import Play
+from mad_store.generators.protocols.prompts import KNOWN, templates_for
+from mad_store.generators.protocols.rehearsal import Outline, rehearse
 from mad_store.generators.recording.events import pose_problems, start_run, tag_run
+from mad_store.generators.running.variation import Variation
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import Event, ProblemPosed, RunStarted, Seat
+from mad_store.schemas.events import JUDGE, Event, ProblemPosed, RunStarted, Seat
 
 logger = logging.getLogger(__name__)
 
@@ -38,16 +42,40 @@ _ARITHMETIC_EXAMPLES = {
 class Plan(Struct, frozen=True, kw_only=True):
     start: RunStarted
     tags: dict[str, str]
+    protocol: Protocol
+    outline: Outline
     problems: Sequence[ProblemPosed]
     """Held once for all the runs on a task, so their `run` is that of the first."""
     models: tuple[str, ...]
-    """Each seat's key among the planner's models."""
+    """Each seat's key among the planner's models. A scripted seat's is blank."""
     draws: str
     """The source of its seeds."""
     family: str
     """Equal for nested runs, which alone may share turns."""
     donors: Sequence[RunStarted] = ()
     """The stored runs that may lend it theirs."""
+    variation: Variation | None = None
+
+    def play(self, problem: ProblemPosed) -> Play:
+        start, varied = self.start, self.variation
+        templates = KNOWN | start.templates
+        wording = Wording(
+            templates=lambda round: {**templates, **varied.templates(round)} if varied else templates,
+            personas=[seat.persona_prompt for seat in start.seats],
+            share_reasoning="share_reasoning" in start.settings,
+        )
+        if varied:
+            wording.withholds = varied.withholds
+        chance = (varied and varied.chance) or self.draws
+        return Play(self.protocol, problem, start.agents, start.rounds, wording, chance)
+
+    @property
+    def window_needed(self) -> int:
+        """The room for the longest prompt and its turn, were every turn to reach its cap."""
+        caps = [seat.max_tokens or 0 for seat in self.start.seats]
+        return max(
+            (sum(caps[seat] * turns for seat, turns in one) for one in self.outline.contexts), default=0
+        )
 
     def events(self) -> Iterator[Event]:
         yield self.start
@@ -58,16 +86,6 @@ class Plan(Struct, frozen=True, kw_only=True):
 def default_cap(window: int | None) -> int:
     """A sixteenth of the window, so that 15 turns fit it. Rounds play no part: nested runs need one cap."""
     return max(window // 16, min(256, window // 4), 1) if window else CAP_WITHOUT_WINDOW
-
-
-def window_needed(start: RunStarted) -> int:
-    """The room for the longest transcript, were every turn to reach its cap."""
-    caps = [seat.max_tokens or 0 for seat in start.seats]
-    last = start.agents - 1
-    heard = any(
-        agent != last for agent, _ in PROTOCOLS[start.protocol].sees(last, start.rounds, start.agents)
-    )
-    return start.rounds * (sum(caps) if heard else max(caps))
 
 
 class Planner:
@@ -84,11 +102,17 @@ class Planner:
         self._infos: dict[str, ModelInfo] = {}
         self._tasks: dict[bytes, tasks.Task] = {}
         self._posed: dict[bytes, list[ProblemPosed]] = {}
+        self._outlines: dict[object, Outline] = {}
         self._sources: dict[str, object] = {}
 
     def plan(self, designs: Iterable[Design]) -> list[Plan]:
         designs = list(designs)
-        members = [member for design in designs for member in design.roster]
+        members = [
+            member
+            for design in designs
+            for member in (*design.roster, *design.further, design.judge)
+            if member
+        ]
         for member in members:
             self._kin.know(member.spec.name, member.table)
         plans = [self._plan(design) for design in designs]
@@ -113,49 +137,90 @@ class Planner:
         question, response = _ARITHMETIC_EXAMPLES.get(task.settings.get("difficulty", ""), ("", ""))
         defaults = {"role": task.role, "example_question": question, "example_response": response}
         templates = templates_for(design.protocol, defaults | design.templates)
-        stored = self._stored.get(design.name)
-        seated = chain(stored.seats if stored else (), repeat(None))
-        models = [self._as_begun(member.spec, next(seated)) for member in design.roster]
-        infos = [self._infos[model] for model in models]
-        roster = [
-            self._as_applied(_seat(member, info, design.top_p), info, design)
-            for member, info in zip(design.roster, infos, strict=True)
-        ]
+        if design.protocol.name == "sample" and design.rounds > 1:
+            raise MadError(
+                f'Run "{design.name}" has {design.rounds} rounds, but samples are drawn in one. '
+                f"For the same budget ask for {design.agents * design.rounds} agents and 1 round."
+            )
+        stored, size = self._stored.get(design.name), len(design.roster)
+        begun_as = [*stored.seats[:size], *stored.seats[stored.agents :]] if stored else []
+        seated = chain(begun_as, repeat(None))
+        seats, models = map(
+            list, zip(*(self._seated(one, next(seated), design) for one in design.roster), strict=True)
+        )
+        roster = list(seats)
+        if subset not in self._posed:
+            draft = start_run(design.name, design.protocol.name, roster, 1, task=name)
+            self._posed[subset] = pose_problems(draft, task.problems)
+        outline = self._outline(design, subset, templates)
+        for member, (role, _) in zip(_further(design, outline), outline.further, strict=True):
+            begun_seat = next(seated)
+            seat, model = self._seated(member, begun_seat, design) if member else (Seat(), "")
+            seats.append(replace(seat, role=role))
+            models.append(model)
+        infos = [self._infos[model] for model in models if model]
+        origin = design.protocol.origin
+        if origin and stored and DIGEST in stored.settings:
+            # A mended protocol goes on with its run, as long as it asks for the stored turns as it did.
+            origin = origin | {DIGEST: stored.settings[DIGEST]}
         start = start_run(
             design.name,
-            design.protocol,
-            repeated(roster, design.agents),
+            design.protocol.name,
+            (*repeated(roster, design.agents), *seats[size:]),
             design.rounds,
+            agents=design.agents,
+            rule=None if design.protocol.judged else design.protocol.defaults.rule,
+            irregular=outline.irregular or bool(origin and stored and stored.irregular),
             task=name,
             planned=len(task.problems),
             seed=design.seed,
             problem_seed=design.problem_seed,
             templates=templates,
-            settings=task.settings | design.settings,
+            settings=task.settings | design.settings | design.protocol.settings | origin,
             engine=_joined(info.engine for info in infos),
             engine_version=_joined(info.engine_version for info in infos),
         )
-        if start.protocol == "sample" and start.rounds > 1:
-            raise MadError(
-                f'Run "{start.run}" has {start.rounds} rounds, but samples are drawn in one. '
-                f"For the same budget ask for {start.agents * start.rounds} agents and 1 round."
-            )
-        if subset not in self._posed:
-            self._posed[subset] = pose_problems(start, task.problems)
         donors = self._kin.of(start, roster, design.tags)
         begun = stored or next(iter(donors), None)
-        start = replace(start, salt=begun.salt if begun else self._kin.salt(roster))
+        start = replace(
+            start, salt=begun.salt if begun else self._kin.salt([seat for seat in seats if seat.model])
+        )
         # A stored run keeps its seeds, though today's start may hold settings that it did not record.
         draws = draws_of(replace(start, templates=stored.templates) if stored else start, roster)
         return Plan(
             start=start,
             tags=design.tags,
+            protocol=design.protocol,
+            outline=outline,
             problems=self._posed[subset],
-            models=repeated(models, design.agents),
+            models=(*repeated(models[:size], design.agents), *models[size:]),
             draws=draws,
             family=draws + voices_of(start, roster),
             donors=[run for run in donors if run.salt == start.salt],
         )
+
+    def _outline(self, design: Design, subset: bytes, templates: dict[str, str]) -> Outline:
+        protocol, known = design.protocol, KNOWN | templates
+        key = (
+            protocol.function,
+            repr(protocol.settings),
+            design.agents,
+            design.rounds,
+            subset,
+            *templates.items(),
+        )
+        if key not in self._outlines:
+            wording = Wording(templates=lambda round: known)
+            self._outlines[key] = rehearse(
+                protocol, self._posed[subset][0], design.agents, design.rounds, wording
+            )
+        return self._outlines[key]
+
+    def _seated(self, member: Member, begun: Seat | None, design: Design) -> tuple[Seat, str]:
+        """A member's seat, and its model's key."""
+        model = self._as_begun(member.spec, begun)
+        info = self._infos[model]
+        return self._as_applied(_seat(member, info, design.top_p), info, design), model
 
     def _as_applied(self, seat: Seat, info: ModelInfo, design: Design) -> Seat:
         """A seat records no temperature that its server does not apply, unless its runs began that way."""
@@ -163,7 +228,7 @@ class Planner:
             return seat
         spread = len({member.temperature for member in design.roster}) > 1
         if seat.top_p != 1 or not (spread or seat.temperature == 1):
-            does = "takes no other than 1" if info.sampling == "fixed" else "ignores both while it thinks"
+            does = "takes no other than 1" if info.sampling == "fixed" else "ignores both"
             raise MadError(
                 f'Run "{design.name}" sets a temperature or top_p, but {seat.model} {does}. Leave them out.'
             )
@@ -173,7 +238,10 @@ class Planner:
     def _consult(self, spec: ModelSpec) -> str:
         key = msgspec.json.encode(spec, order="sorted").decode()
         if key not in self.models:
-            self.models[key], self._infos[key] = spec, engines.describe(spec)
+            info = engines.describe(spec)
+            if self._began_in_0_2 and info.engine == "server":  # It knew only the window that a server lists.
+                info = replace(info, context=info.listed_context)
+            self.models[key], self._infos[key] = spec, info
         return key
 
     def _as_begun(self, spec: ModelSpec, seat: Seat | None) -> str:
@@ -207,6 +275,30 @@ class Planner:
                     name,
                     CAP_WITHOUT_WINDOW,
                 )
+
+
+def _further(design: Design, outline: Outline) -> list[Member | None]:
+    """Who fills each seat after the debaters. Nobody fills a scripted one."""
+    spare, first = list(design.further), design.roster[0]
+    alike = len({member.temperature for member in design.roster}) == 1
+    usual = aside(first, first.temperature if alike else None)
+    members = [
+        None
+        if scripted
+        else design.judge
+        if role == JUDGE and design.judge
+        else spare.pop(0)
+        if spare
+        else usual
+        for role, scripted in outline.further
+    ]
+    if spare:
+        models = design.agents + len(design.further)
+        raise MadError(
+            f'There are {models} models, but run "{design.name}" has seats for {models - len(spare)}. '
+            "Ask for more agents, or for fewer models."
+        )
+    return members
 
 
 def _seat(member: Member, info: ModelInfo, top_p: float) -> Seat:

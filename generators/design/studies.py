@@ -6,21 +6,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from mad_store.generators.design.designs import (
-    Agents,
-    Control,
-    Count,
-    Name,
-    Rounds,
-    Seed,
-    Temperature,
-    TopP,
-    checked,
-)
+from mad_store.generators.design.designs import checked
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.inputs import files
 from mad_store.generators.protocols.prompts import unfilled
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.run_options import Agents, Control, Count, Name, Rounds, Seed, Temperature, TopP
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +46,12 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
 class Arm(Struct, kw_only=True, forbid_unknown_fields=True):
     """A key that an arm leaves out takes the study's value. Lists are crossed."""
 
-    protocol: str | None = None
+    protocol: Name | Some[Name] | None = None
+    topology: Name | Some[Name] | None = None
+    memory: Count | Literal["none"] | Some[Count | Literal["none"]] | None = None
+    until: Name | Some[Name] | None = None
+    anonymous: bool | Some[bool] | None = None
+    judge: Name | Some[Name] | None = None
     tasks: Name | Some[Name] | None = None
     models: Name | Some[Name] | None = None
     teams: Some[Some[Name] | Team] | None = None
@@ -92,6 +88,7 @@ _WAYS_OUT = {
     "arms": "Write each arm as a table, such as [arms.debate].",
     "base_url": "A URL goes in a [model.LABEL] table, or after --base-url.",
     "control": 'Use "uniform", "spread", a list of both, or "none".',
+    "memory": 'Use a number of rounds, or "none" for no limit.',
     "persona": 'To choose, write personas = […]. [persona] holds lines such as calm = "Stay calm."',
     "teams": 'Write a list of teams, such as [["a", "a", "b"]], or [{ seats = ["a", "b"], name = "duo" }].',
     "temperature": 'Use a number, or "spread".',
@@ -145,7 +142,8 @@ def _check_for_slips(path: Path, study: Study) -> None:
     arms = [study, *study.arms.values()]
     teams = [team for arm in arms for team in teams_of(arm)]
     used = {
-        "model": {label for team in teams for label in team.seats or team.roles.values()},
+        "model": {label for team in teams for label in team.seats or team.roles.values()}
+        | {label for arm in arms for label in listed(arm.judge or []) if label != "none"},
         "task": {label for arm in arms for label in listed(arm.tasks or [])},
     }
     for table, labels in used.items():

@@ -1,16 +1,5 @@
-"""The protocols, by name."""
+"""Protocols: who speaks when, and what each prompt holds.
 
-from mad_store.generators.protocols.base import Protocol
-from mad_store.generators.protocols.debate import DEBATE
-from mad_store.generators.protocols.sample import SAMPLE
-from mad_store.generators.protocols.sequential import SEQUENTIAL
-from mad_store.generators.protocols.solo import SOLO
-from mad_store.schemas.errors import MadError
-
-PROTOCOLS = {protocol.name: protocol for protocol in (DEBATE, SEQUENTIAL, SAMPLE, SOLO)}
-
-
-def protocol_named(name: str) -> Protocol:
-    if name not in PROTOCOLS:
-        raise MadError(f'There is no protocol "{name}". Use one of: {", ".join(PROTOCOLS)}.')
-    return PROTOCOLS[name]
+`table` is what a protocol is written against, `play` runs one over a problem, and `messages` fills in its
+prompts. `methods` has ours, a file each, and `catalogue` finds one by name.
+"""

@@ -10,7 +10,6 @@ from msgspec import Struct
 from mad_store.generators import answers
 from mad_store.generators.questions import identity
 from mad_store.generators.recording import sight
-from mad_store.generators.recording.sight import seen_by as seen_by
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, ProblemPosed, RunAmended, RunStarted, Seat, TurnRef, TurnTaken
 from mad_store.schemas.finish_reasons import is_fault, overflow_and_truncated

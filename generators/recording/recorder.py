@@ -142,6 +142,7 @@ class Recorder:
         choices: Sequence[str] | None = None,
         gold: str | float | None = None,
         reference: str | None = None,
+        passage: str | None = None,
         meta: Mapping[str, object] | None = None,
     ) -> None:
         """Pose a problem, before its first turn. Posing the same one again does nothing."""
@@ -151,6 +152,7 @@ class Recorder:
             choices=choices,  # type: ignore[arg-type]
             gold=None if gold is None or str(gold) in ("nan", "<NA>") else str(gold),  # pandas's blanks
             reference=reference,
+            passage=passage,
             meta={key: str(value) for key, value in (meta or {}).items()},
         )
         old = self._problems.get(given.id)

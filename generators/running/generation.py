@@ -2,16 +2,21 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, get_args
 
-from mad_store.generators.design.planning import Plan, window_needed
+from msgspec import Struct, field
+
+from mad_store.generators.design.planning import Plan
+from mad_store.generators.protocols.play import ProtocolError
+from mad_store.generators.protocols.rehearsal import MOODS
 from mad_store.generators.running.scheduler import Job, Progress, Source
-from mad_store.generators.running.transcripts import transcripts
-from mad_store.schemas.events import TurnTaken
+from mad_store.generators.running.transcripts import How, Sitting
+from mad_store.generators.running.variation import Stored
+from mad_store.schemas.events import Event, ProblemEnded, TurnRef, TurnTaken
 
 HELD = 200_000
 """Stored turns that are read into memory at a time when runs are resumed or extended."""
@@ -22,6 +27,17 @@ TOGETHER = 20_000
 Read = Callable[[str], Iterable[TurnTaken]]
 
 
+class _Lack(Struct):
+    """What one problem still needs."""
+
+    turns: Counter[tuple[int, str]] = field(default_factory=Counter)
+    """By the run's place among those that pose it, and by how they are made."""
+    asked: dict[tuple[int, int, str | None], None] = {}
+    """The run's place and the seat of each generation, and its model if a variation chooses that."""
+    particular: bool = False
+    """Another problem may need something else."""
+
+
 class _Family:
     """Nested runs, largest first."""
 
@@ -29,7 +45,8 @@ class _Family:
         self.plans: list[Plan] = []
         self.donors: list[str] = []
         """Other stored runs with the same draws. They lend turns and gain none."""
-        self.unfinished: list[int] = []
+        self.unfinished: dict[int, int] = {}
+        """The position of each such problem, with the most turns that it has yet to generate."""
         self.models: dict[str, None] = {}
         """Those that have turns to generate."""
 
@@ -45,7 +62,8 @@ class _Family:
 class Generation:
     """Surveys the plans against the store when it is made.
 
-    `read` streams runs' turns in key order, and `counts` gives each run's turns within the shard.
+    `read` streams runs' turns in key order, `counts` gives each run's turns within the shard, and `ended` the
+    problems of irregular runs that have all theirs.
     """
 
     def __init__(
@@ -53,51 +71,65 @@ class Generation:
         plans: Sequence[Plan],
         read: Callable[[Sequence[str]], Iterator[TurnTaken]],
         counts: Mapping[str, int],
+        ended: Collection[tuple[str, str]],
         shard: tuple[int, int],
     ) -> None:
-        self._plans, self._read, self._counts, self._shard = plans, read, counts, shard
+        self._plans, self._read, self._counts, self._ended, self._shard = plans, read, counts, ended, shard
         self._families: dict[str, _Family] = defaultdict(_Family)
         planned = {plan.start.run for plan in plans}
         for plan in plans:
             family = self._families[plan.family]
             family.plans.append(plan)
             family.donors = sorted({*family.donors, *(run.run for run in plan.donors)} - planned)
-        self._to_generate, self._to_share, self._stored = Counter[str](), Counter[str](), Counter[str]()
-        self._generated, self._shared = Counter[str](), Counter[str]()
+        self._to_do, self._done = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+        """Turns, by run and by how they are made."""
+        self._untouched: dict[object, _Lack] = {}
         self.failures = Counter[str]()
         """How many turns failed, by reason."""
+        self.error: ProtocolError | None = None
+        """The first that a protocol raised."""
         self.overflowed = self.truncated = 0
         """Among the turns generated now."""
-        incomplete = []
         for family in self._families.values():
             family.plans.sort(key=lambda plan: (-plan.start.agents * plan.start.rounds, -len(plan.problems)))
-            whole = {plan.start.run: self._row(plan)["turns"] for plan in family.plans}
-            if all(counts.get(run, 0) == turns for run, turns in whole.items()):
-                self._stored.update(whole)
-            else:
-                incomplete.append(family)
+        incomplete = [one for one in self._families.values() if not all(map(self._is_whole, one.plans))]
         for family, reader in self._readers(incomplete):
             self._survey(family, reader)
 
-    def is_current(self, counts: Mapping[str, int]) -> bool:
-        return all(counts.get(plan.start.run) == self._counts.get(plan.start.run) for plan in self._plans)
+    def is_current(self, counts: Mapping[str, int], ended: Collection[tuple[str, str]]) -> bool:
+        same = all(counts.get(plan.start.run) == self._counts.get(plan.start.run) for plan in self._plans)
+        return same and len(ended) == len(self._ended)
 
     @property
     def first_model(self) -> str | None:
         return next((model for family in self._families.values() for model in family.models), None)
 
-    def sources(self, append: Callable[[TurnTaken], None], progress: Progress) -> list[Source]:
-        done, total, tokens = 0, self._to_generate.total(), 0
+    def sources(self, append: Callable[[Event], None], progress: Progress) -> list[Source]:
+        done, tokens = 0, 0
+        total = sum(self._to_do[plan.start.run, "generated"] for plan in self._plans)
 
-        def keep(turn: TurnTaken) -> None:
+        def keep(event: TurnTaken | ProblemEnded, how: str) -> None:
             nonlocal done, tokens
-            append(turn)
-            (self._shared if turn.origin else self._generated)[turn.run] += 1
-            if not turn.origin:
-                done, tokens = done + 1, tokens + (turn.completion_tokens or 0)
-                self.overflowed += bool(turn.overflow)
-                self.truncated += bool(turn.truncated)
-                progress(done, total, tokens)
+            append(event)
+            if isinstance(event, ProblemEnded):
+                return
+            self._done[event.run, how] += 1
+            if how == "generated":
+                done, tokens = done + 1, tokens + (event.completion_tokens or 0)
+                self.overflowed += bool(event.overflow)
+                self.truncated += bool(event.truncated)
+                progress(done, max(done, total), tokens)
+
+        def settled(expected: int, generated: int) -> None:
+            nonlocal total
+            if generated != expected:
+                total += generated - expected
+                progress(done, max(done, total), tokens)
+
+        def jobs(family: _Family, read: Read) -> Iterator[Job]:
+            for position, stored in self._unfinished(family, read):
+                sitting = self._sitting(family, position, stored)
+                yield from sitting.begin(keep, self._failed, partial(settled, family.unfinished[position]))
 
         if total:
             progress(done, total, tokens)
@@ -106,47 +138,55 @@ class Generation:
         readers = dict(self._readers(sorted(unfinished, key=lambda family: sorted(family.models))))
         return [
             # A family that only copies turns has no job, so it loads nothing whichever model it names.
-            Source(list(one.models) or one.plans[0].models[:1], self._jobs(one, readers[one], keep))
+            Source(list(one.models) or one.plans[0].models[:1], jobs(one, readers[one]))
             for one in unfinished
         ]
 
     def planned_rows(self) -> list[dict[str, Any]]:
         rows = []
         for plan in self._plans:
-            run, needed = plan.start.run, window_needed(plan.start)
+            needed = plan.window_needed
             window = min((seat.context for seat in plan.start.seats if seat.context), default=None)
+            row = self._row(plan, self._to_do) | {"window_needed": needed, "window": window}
             rows.append(
-                self._row(plan)
-                | {
-                    "generate": self._to_generate[run],
-                    "shared": self._to_share[run],
-                    "stored": self._stored[run],
-                }
-                | {
-                    "window_needed": needed,
-                    "window": window,
-                    "fits": None if window is None else needed <= window,
-                }
+                row | {"generate": row["generated"], "fits": None if window is None else needed <= window}
             )
         return rows
 
     def final_rows(self) -> list[dict[str, Any]]:
+        """Of a problem that may end early, only the turns that it was waiting for are known to be missing."""
         rows = []
         for plan in self._plans:
-            row, run = self._row(plan), plan.start.run
-            have = {
-                "generated": self._generated[run],
-                "shared": self._shared[run],
-                "stored": self._stored[run],
-            }
-            rows.append(row | have | {"failed": row["turns"] - sum(have.values())})
+            row, start = self._row(plan, self._done), plan.start
+            whole = row["problems"] * start.agents * start.rounds
+            failed = self._done[start.run, "failed"] if start.irregular else whole - row["turns"]
+            rows.append(row | {"turns": row["turns"] + failed, "failed": failed})
         return rows
 
-    def _row(self, plan: Plan) -> dict[str, Any]:
-        start, problems = plan.start, len(self._positions(plan))
+    def _row(self, plan: Plan, new: Mapping[tuple[str, str], int]) -> dict[str, Any]:
+        start = plan.start
         row = {"run": start.run, "arm": plan.tags.get("arm"), "protocol": start.protocol}
-        sizes = {"agents": start.agents, "rounds": start.rounds, "problems": problems}
-        return row | sizes | {"turns": problems * start.agents * start.rounds}
+        sizes = {"agents": start.agents, "rounds": start.rounds, "problems": len(self._positions(plan))}
+        turns = {how: new[start.run, how] for how in get_args(How)} | {
+            "stored": self._counts.get(start.run, 0)
+        }
+        return row | sizes | turns | {"turns": sum(turns.values())}
+
+    def _failed(self, runs: Sequence[str], cause: str | ProtocolError) -> None:
+        self._done.update((run, "failed") for run in runs)
+        if isinstance(cause, str):
+            self.failures[cause] += 1
+        else:
+            self.error = self.error or cause
+
+    def _is_whole(self, plan: Plan) -> bool:
+        """A user's protocol may have been edited, so it is always played against what its run has stored."""
+        start, positions = plan.start, self._positions(plan)
+        if not plan.protocol.built_in:
+            return False
+        if start.irregular:
+            return all((start.run, plan.problems[at].problem) in self._ended for at in positions)
+        return self._counts.get(start.run, 0) == len(positions) * start.agents * start.rounds
 
     def _positions(self, plan: Plan) -> range:
         return range(self._shard[0], len(plan.problems), self._shard[1])
@@ -175,7 +215,7 @@ class Generation:
 
         return [(family, lambda run: held()[run]) for family in families]
 
-    def _by_problem(self, family: _Family, read: Read) -> Iterator[tuple[int, list[TurnTaken]]]:
+    def _by_problem(self, family: _Family, read: Read) -> Iterator[tuple[int, Stored]]:
         """The stored turns of each of this shard's problems that has any, by position."""
         widest = family.widest
         streams = [read(run) for run in family.runs if self._counts.get(run)]
@@ -183,7 +223,22 @@ class Generation:
         key = attrgetter("problem")
         for problem, turns in groupby(heapq.merge(*streams, key=key), key):
             if problem in positions:
-                yield positions[problem], list(turns)
+                stored: dict[str, dict[TurnRef, TurnTaken]] = {}
+                for turn in turns:
+                    if turn.problem_key == widest.problems[positions[problem]].problem_key:
+                        stored.setdefault(turn.run, {})[TurnRef(turn.agent, turn.round, turn.step)] = turn
+                yield positions[problem], stored
+
+    def _sitting(self, family: _Family, position: int, stored: Stored) -> Sitting:
+        plans, ended = [], set()
+        for plan in (plan for plan in family.plans if position < len(plan.problems)):
+            start = plan.start
+            if (start.run, plan.problems[position].problem) in self._ended:
+                ended.add(start.run)
+            whole = len(stored.get(start.run, ())) == start.agents * start.rounds
+            if not (plan.protocol.built_in and (start.run in ended if start.irregular else whole)):
+                plans.append(plan)
+        return Sitting(plans, position, stored, ended)
 
     def _survey(self, family: _Family, read: Read) -> None:
         untouched = set(self._positions(family.widest))
@@ -191,29 +246,44 @@ class Generation:
             untouched.remove(position)
             self._tally(family, position, stored)
         for position in untouched:
-            self._tally(family, position, [])
-        family.unfinished.sort()
+            self._tally(family, position, {})
+        family.unfinished = dict(sorted(family.unfinished.items()))
 
-    def _tally(self, family: _Family, position: int, turns: list[TurnTaken]) -> None:
-        lacking = 0
-        for transcript in transcripts(family.plans, position, turns):
-            for run, generate, share, stored in transcript.tally():
-                self._to_generate[run] += generate
-                self._to_share[run] += share
-                self._stored[run] += stored
-                lacking += generate + share
-            family.models.update(
-                {transcript.plans[0].models[agent]: None for agent, _ in transcript.missing()}
+    def _tally(self, family: _Family, position: int, stored: Stored) -> None:
+        plans = [plan for plan in family.plans if position < len(plan.problems)]
+        shape = tuple(id(plan.outline) for plan in plans)
+        lack = None if stored else self._untouched.get(shape)
+        if lack is None:
+            lack = self._lack(family, position, stored, plans)
+            if not (stored or lack.particular or any(plan.variation for plan in plans)):
+                self._untouched[shape] = lack
+        for (index, how), turns in lack.turns.items():
+            self._to_do[plans[index].start.run, how] += turns
+        family.models.update({model or plans[index].models[seat]: None for index, seat, model in lack.asked})
+        if lack.turns:
+            family.unfinished[position] = sum(lack.turns[index, "generated"] for index in range(len(plans)))
+
+    def _lack(self, family: _Family, position: int, stored: Stored, plans: Sequence[Plan]) -> _Lack:
+        """The most that a problem may still take, whatever the models say."""
+        indices = {plan.start.run: index for index, plan in enumerate(plans)}
+        lack = _Lack()
+        for mood in MOODS:
+            sitting = self._sitting(family, position, stored)
+            sitting.rehearse(mood)
+            lack.turns |= Counter(
+                {(indices[run], how): turns for (run, how), turns in sitting.counts.items()}
             )
-        if lacking:
-            family.unfinished.append(position)
+            lack.asked |= {(indices[run], seat, model): None for run, seat, model in sitting.asked}
+            lack.particular |= sitting.read_problem
+            if not (sitting.read_turns and sitting.counts):
+                break
+        return lack
 
-    def _jobs(self, family: _Family, read: Read, keep: Callable[[TurnTaken], None]) -> Iterator[Job]:
-        largest = family.plans[0].start
-        step = max(1, HELD // (largest.agents * largest.rounds * len(family.runs)))
-        for first in range(0, len(family.unfinished), step):
-            batch = dict.fromkeys(family.unfinished[first : first + step])
+    def _unfinished(self, family: _Family, read: Read) -> Iterator[tuple[int, Stored]]:
+        step = max(1, HELD // (family.plans[0].outline.turns * len(family.runs)))
+        positions = list(family.unfinished)
+        for first in range(0, len(positions), step):
+            batch = dict.fromkeys(positions[first : first + step])
             stored = {at: turns for at, turns in self._by_problem(family, read) if at in batch}
             for position in batch:
-                for transcript in transcripts(family.plans, position, stored.pop(position, [])):
-                    yield from transcript.begin(keep, lambda reason: self.failures.update([reason]))
+                yield position, stored.pop(position, {})

@@ -1,131 +1,271 @@
-"""One problem's turns, generated once for all the nested runs that pose it."""
+"""One problem in nested runs. Each plays its protocol, and a request that several make is generated once."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache, partial
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from mad_store.generators import answers
 from mad_store.generators.design.planning import Plan
 from mad_store.generators.engines.base import Reply
-from mad_store.generators.protocols import PROTOCOLS
-from mad_store.generators.protocols.prompts import render
-from mad_store.generators.recording.events import seen_by, take_turn
+from mad_store.generators.protocols.messages import Prompt
+from mad_store.generators.protocols.play import ProtocolError
+from mad_store.generators.protocols.prompts import is_plain
+from mad_store.generators.protocols.rehearsal import Mood, stand_in
+from mad_store.generators.recording.events import take_turn
 from mad_store.generators.running.scheduler import Job
+from mad_store.generators.running.variation import Stored
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import TurnTaken
-from mad_store.schemas.prompts import Message
+from mad_store.schemas.events import ProblemEnded, Seat, TurnRef, TurnTaken
+from mad_store.schemas.prompts import place
 
-Place = tuple[int, int]
-"""Agent and round."""
-
-Turns = dict[Place, TurnTaken]
+How = Literal["generated", "shared", "scripted"]
 
 _OVERHEAD = 256  # A turn's other fields take about the memory of this many tokens.
-
-
-@lru_cache(maxsize=256)
-def places(agents: int, rounds: int) -> tuple[Place, ...]:
-    """Every turn of a problem, each after all that it may see."""
-    return tuple((agent, round) for round in range(1, rounds + 1) for agent in range(agents))
+_FREE = {"prompt_tokens": 0, "completion_tokens": 0, "seconds": 0.0, "overflow": False, "truncated": False}
 
 
 class Transcript:
-    def __init__(self, position: int, stored: Mapping[str, Turns]) -> None:
-        self.position = position
-        self.plans: list[Plan] = []
-        """The runs that share it, largest first."""
-        self.turns: Turns = {}
+    """One run's play of the problem."""
+
+    def __init__(self, plan: Plan, position: int, stored: Stored, *, ended: bool) -> None:
+        self.plan, self.problem, self.ended = plan, plan.problems[position], ended
+        self.play = plan.play(self.problem)
+        self._unheard = dict(stored.get(plan.start.run, {}))
+        # The first four take their stored turns on trust: earlier releases wrote some, in another order.
+        self._checked = not is_plain(plan.protocol)
+
+    def replay(self, prompts: Sequence[Prompt]) -> list[Prompt]:
+        """Hand the protocol the turns that the run has stored, and return the prompts that have none."""
+        lacking = []
+        for prompt in prompts:
+            if not (turn := self._unheard.pop(prompt.request.place, None)):
+                lacking.append(prompt)
+            elif self._checked and not turn.edited and not self._matches(prompt, turn):
+                raise self._changed(prompt.request.place, "asked for in another way than before")
+            else:
+                self.play.hear(prompt, turn)
+        if self._checked and self._unheard and (lacking or not prompts):
+            raise self._changed(next(iter(self._unheard)), "no longer asked for")
+        if lacking and self.ended:
+            raise self._changed(lacking[0].request.place, "asked for after the problem's end")
+        return lacking
+
+    def _matches(self, prompt: Prompt, turn: TurnTaken) -> bool:
+        request = prompt.request
+        if request.scripted and not request.function and self.play.script(prompt) != turn.completion:
+            return False
+        stored = (turn.prompt_hash, turn.saw, turn.role, turn.ballot)
+        return stored == (prompt.hash, prompt.saw, request.role, request.ballot)
+
+    def _changed(self, turn: TurnRef, how: str) -> ProtocolError:
+        return self.play.failure(
+            MadError(
+                f'Run "{self.plan.start.run}" cannot resume: the turn of seat {turn.agent} in round '
+                f"{turn.round} is {how}. If the protocol was edited, undo that or give the run another "
+                "--name. If it draws lots, use table.random"
+            )
+        )
+
+    def seat(self, prompt: Prompt) -> tuple[Seat, str]:
+        plan, request = self.plan, prompt.request
+        if request.agent >= len(plan.start.seats):
+            raise self.play.failure(
+                MadError("It takes a seat that it took in no rehearsal. Call table.seat at its top")
+            )
+        other = plan.variation.seat(request) if plan.variation else None
+        return other or (plan.start.seats[request.agent], plan.models[request.agent])
+
+    def take(self, prompt: Prompt, completion: str, **facts: Any) -> TurnTaken:
+        request, seat = prompt.request, Seat() if prompt.request.scripted else self.seat(prompt)[0]
+        return take_turn(
+            self.plan.start,
+            self.problem,
+            request.agent,
+            request.round,
+            completion,
+            step=request.step,
+            role=request.role,
+            ballot=request.ballot,
+            model=seat.model,
+            persona=seat.persona,
+            temperature=seat.temperature,
+            saw=prompt.saw,
+            unaided=prompt.unaided,
+            prompt=None if request.scripted else prompt.packed,
+            prompt_hash=prompt.hash,
+            **facts,
+        )
+
+
+Taker = tuple[Transcript, Prompt]
+
+
+class Sitting:
+    """The nested runs that have yet to finish a problem, largest first, and what they and their donors hold.
+
+    A turn is shared only where seat, round and prompt are the same, so runs that differ stay apart.
+    """
+
+    def __init__(self, plans: Sequence[Plan], position: int, stored: Stored, ended: Collection[str]) -> None:
+        self._transcripts = [
+            Transcript(plan, position, stored, ended=plan.start.run in ended) for plan in plans
+        ]
         self._stored = stored
-        self._waiting: list[Place] = []
+        self._known: dict[object, TurnTaken] = {}
+        for turns in sorted(stored.values(), key=len):
+            self._known.update({(place, turn.prompt_hash): turn for place, turn in turns.items()})
+        self._flying: dict[object, list[Taker]] = {}
+        self._mood: Mood | None = None
+        self._keep: Callable[[TurnTaken | ProblemEnded, How], None] = lambda event, how: None
+        self.counts = Counter[tuple[str, str]]()
+        """The new turns, by run and by how they were made; and each run's ending."""
+        self.asked: list[tuple[str, int, str | None]] = []
+        """The run and seat of each generation in a rehearsal, and its model if a variation chooses that."""
 
-    def agrees_with(self, turns: Turns) -> bool:
-        pairs = ((turn, self.turns[place]) for place, turn in turns.items() if place in self.turns)
-        return all((a.completion, a.prompt_hash) == (b.completion, b.prompt_hash) for a, b in pairs)
+    @property
+    def read_turns(self) -> bool:
+        return any(one.play.table.reads.turns for one in self._transcripts)
 
-    def missing(self) -> list[Place]:
-        largest = self.plans[0].start
-        return [place for place in places(largest.agents, largest.rounds) if place not in self.turns]
+    @property
+    def read_problem(self) -> bool:
+        return any(one.play.table.reads.problem or one.play.table.reads.facts for one in self._transcripts)
 
-    def tally(self) -> Iterator[tuple[str, int, int, int]]:
-        """Each run, with its turns to generate, to share and already stored."""
-        generate = len(self.missing())
-        for plan in self.plans:
-            stored = len(self._stored.get(plan.start.run, ()))
-            yield plan.start.run, generate, plan.start.agents * plan.start.rounds - generate - stored, stored
-            generate = 0
+    def rehearse(self, mood: Mood) -> None:
+        """Count what is left to do, were every new turn a stand-in."""
+        self._mood = mood
+        keys = [key for transcript in self._transcripts for key in self._advance(transcript)]
+        for key in keys:
+            transcript, prompt = self._flying[key][0]
+            plan = transcript.plan
+            self.asked.append(
+                (plan.start.run, prompt.request.agent, transcript.seat(prompt)[1] if plan.variation else None)
+            )
+            for heard in self._answer(key, stand_in(prompt.request.place, transcript.problem, mood)):
+                keys += self._advance(heard)
 
-    def begin(self, keep: Callable[[TurnTaken], None], failed: Callable[[str], None]) -> list[Job]:
-        """Hand each run the stored turns that it lacks, and return the jobs that can start."""
-        self._keep, self._failed = keep, failed
-        for place in sorted(self.turns, key=lambda place: place[::-1]):
-            self._share(self.turns[place], self.plans)
-        self._waiting = self.missing()
-        return self._ready()
+    def begin(
+        self,
+        keep: Callable[[TurnTaken | ProblemEnded, How], None],
+        failed: Callable[[Sequence[str], str | ProtocolError], None],
+        settled: Callable[[int], None],
+    ) -> list[Job]:
+        """The jobs that can start. `settled` is told how many turns were generated, once no more will be."""
+        self._keep, self._failed, self._settled = keep, failed, settled
+        return self._jobs(self._transcripts)
 
-    def _share(self, turn: TurnTaken, plans: Sequence[Plan]) -> None:
-        for plan in plans:
-            run, problem = plan.start, plan.problems[self.position]
-            fits = turn.agent < run.agents and turn.round <= run.rounds
-            if fits and (turn.agent, turn.round) not in self._stored.get(run.run, ()):
-                self._keep(
-                    replace(
-                        turn,
-                        run=run.run,
-                        origin=turn.origin or turn.run,
-                        unaided=PROTOCOLS[run.protocol].unaided(turn.agent, turn.round, run.rounds),
-                        correct=answers.is_correct(turn.answer, problem.gold, problem.kind),
+    def _advance(self, transcript: Transcript) -> Iterator[object]:
+        """Play on until it waits for a model, and give the key of each generation that this starts."""
+        play, plan = transcript.play, transcript.plan
+        while not play.waiting:
+            prompts = play.advance()
+            lacking = transcript.replay(prompts)
+            if not prompts:
+                if plan.start.irregular and not transcript.ended:
+                    ending = ProblemEnded(
+                        run=plan.start.run, problem=transcript.problem.problem, round=play.last_round
                     )
-                )
+                    self.counts[plan.start.run, "ended"] += 1
+                    self._keep(ending, "scripted")
+                return
+            for prompt in lacking:
+                request = prompt.request
+                key = (request.place, plan.start.run if plan.variation else prompt.hash)
+                if plan.variation and (
+                    turn := plan.variation.given(prompt, transcript.problem, self._stored)
+                ):
+                    self._record(transcript, prompt, turn, "shared" if turn.origin else "scripted")
+                elif request.scripted:
+                    self._record(transcript, prompt, self._scripted(transcript, prompt), "scripted")
+                elif key in self._known:
+                    self._share(transcript, prompt, self._known[key])
+                elif key in self._flying:
+                    self._flying[key].append((transcript, prompt))
+                else:
+                    transcript.seat(prompt)
+                    self._flying[key] = [(transcript, prompt)]
+                    yield key
 
-    def _seen(self, place: Place) -> Iterator[Place]:
-        """Latest first, since that is the likeliest to be missing."""
-        run = self.plans[0].start
-        return ((turn.agent, turn.round) for turn in reversed(seen_by(run.protocol, *place, run.agents)))
+    def _scripted(self, transcript: Transcript, prompt: Prompt) -> TurnTaken:
+        if self._mood:
+            return stand_in(prompt.request.place, transcript.problem, self._mood)
+        transcript.seat(prompt)
+        return transcript.take(prompt, transcript.play.script(prompt), **_FREE)
 
-    def _ready(self) -> list[Job]:
-        ready = {
-            place: None for place in self._waiting if all(seen in self.turns for seen in self._seen(place))
-        }
-        self._waiting = [place for place in self._waiting if place not in ready]
-        return [self._job(place, len(ready)) for place in ready]
+    def _record(self, transcript: Transcript, prompt: Prompt, turn: TurnTaken, how: How) -> None:
+        self.counts[transcript.plan.start.run, how] += 1
+        self._keep(turn, how)
+        transcript.play.hear(prompt, turn)
 
-    def _job(self, place: Place, siblings: int) -> Job:
-        plan = self.plans[0]
-        run, seat = plan.start, plan.start.seats[place[0]]
-        seed = draw_seed(plan.draws, plan.problems[self.position].problem_key, place)
-        messages: list[Message] = []
+    def _share(self, transcript: Transcript, prompt: Prompt, turn: TurnTaken) -> None:
+        request, problem = prompt.request, transcript.problem
+        copy = replace(
+            turn,
+            run=transcript.plan.start.run,
+            origin=turn.origin or turn.run,
+            role=request.role,
+            ballot=request.ballot,
+            saw=prompt.saw,
+            prompt=turn.prompt and prompt.packed,
+            unaided=prompt.unaided,
+            correct=turn.correct
+            if self._mood
+            else answers.is_correct(turn.answer, problem.gold, problem.kind),
+        )
+        self._record(transcript, prompt, copy, "shared")
 
-        def render_once() -> list[Message]:
-            messages.extend(render(run, plan.problems[self.position], *place, self.turns))
-            return messages
+    def _answer(self, key: object, turn: TurnTaken) -> list[Transcript]:
+        """Give a new turn to the runs that wait for it, and return them."""
+        first, *others = takers = self._flying.pop(key)
+        self._known[key] = turn
+        self._record(*first, turn, "generated")
+        for other in others:
+            self._share(*other, turn)
+        return [transcript for transcript, _ in takers]
 
+    def _jobs(self, transcripts: Sequence[Transcript]) -> list[Job]:
+        keys: list[object] = []
+        for transcript in transcripts:
+            try:
+                keys += self._advance(transcript)
+            except MadError as error:
+                failure = error if isinstance(error, ProtocolError) else transcript.play.failure(error)
+                self._failed([transcript.plan.start.run], failure)
+        if not self._flying:
+            self._settled(sum(count for (_, how), count in self.counts.items() if how == "generated"))
+        return [self._job(key, len(keys)) for key in keys]
+
+    def _job(self, key: object, siblings: int) -> Job:
+        transcript, prompt = self._flying[key][0]
+        plan, request = transcript.plan, prompt.request
+        seat, model = transcript.seat(prompt)
+        seed = draw_seed(
+            plan.draws, transcript.problem.problem_key, place(request.agent, request.round, request.step)
+        )
         return Job(
-            model=plan.models[place[0]],
-            messages=render_once,
+            model=model,
+            messages=lambda: prompt.messages,
             temperature=seat.temperature or 0.0,
             top_p=seat.top_p or 1.0,
             max_tokens=seat.max_tokens or 0,
             seed=seed,
-            done=partial(self._done, place, seed, messages),
-            failed=self._failed,
-            holds=((seat.max_tokens or 0) + _OVERHEAD) * run.agents * run.rounds // siblings,
+            done=partial(self._done, key, seed),
+            failed=partial(self._lost, key),
+            holds=((seat.max_tokens or 0) + _OVERHEAD) * plan.outline.turns // siblings,
         )
 
-    def _done(
-        self, place: Place, seed: int, messages: list[Message], reply: Reply, seconds: float
-    ) -> list[Job]:
-        plan = self.plans[0]
+    def _lost(self, key: object, reason: str) -> None:
+        self._failed([transcript.plan.start.run for transcript, _ in self._flying[key]], reason)
+
+    def _done(self, key: object, seed: int, reply: Reply, seconds: float) -> list[Job]:
+        transcript, prompt = self._flying[key][0]
         try:
-            turn = take_turn(
-                plan.start,
-                plan.problems[self.position],
-                *place,
+            turn = transcript.take(
+                prompt,
                 reply.completion,
-                messages=messages,
-                saw=seen_by(plan.start.protocol, *place, plan.start.agents),
-                earlier={seen: self.turns[seen].completion for seen in self._seen(place)},
                 reasoning=reply.reasoning,
                 prompt_tokens=reply.prompt_tokens,
                 completion_tokens=reply.completion_tokens,
@@ -137,31 +277,6 @@ class Transcript:
                 seed=seed,
             )
         except MadError as error:  # Text past the size limit.
-            self._failed(str(error))
+            self._lost(key, str(error))
             return []
-        self.turns[place] = turn
-        self._keep(turn)
-        self._share(turn, self.plans[1:])
-        return self._ready()
-
-
-def transcripts(family: Sequence[Plan], position: int, stored: Sequence[TurnTaken]) -> list[Transcript]:
-    """A problem's transcript, given nested runs (largest first) and what they and their donors have stored.
-
-    Runs that were generated apart may differ. Each then keeps its own transcript, and none is mixed.
-    """
-    plans = [plan for plan in family if position < len(plan.problems)]
-    by_run: dict[str, Turns] = {plan.start.run: {} for plan in plans}
-    for turn in stored:
-        if turn.problem_key == plans[0].problems[position].problem_key:
-            by_run.setdefault(turn.run, {})[turn.agent, turn.round] = turn
-    found = [Transcript(position, by_run)]
-    transcript_of = {}
-    for run, turns in sorted(by_run.items(), key=lambda pair: -len(pair[1])):
-        if not (agreeing := [transcript for transcript in found if transcript.agrees_with(turns)]):
-            found.append(Transcript(position, by_run))
-        transcript_of[run] = transcript = agreeing[0] if agreeing else found[-1]
-        transcript.turns = turns | transcript.turns
-    for plan in plans:
-        transcript_of[plan.start.run].plans.append(plan)
-    return [transcript for transcript in found if transcript.plans]
+        return self._jobs(self._answer(key, turn))

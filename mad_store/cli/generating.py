@@ -2,44 +2,53 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from msgspec.inspect import BoolType, DictType, FloatType, IntType, ListType, NoneType, type_info
 
-from mad_store.cli.options import FormatOption, StoreOption, TagOption, forwarded, open_store, pairs
+from mad_store.cli.options import FormatOption, StoreOption, open_store, pairs
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.run_options import RunOptions, described, flag_of
 
 logger = logging.getLogger(__name__)
-
-
-def _option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
 
 
 Text = str | None
 Texts = list[str] | None
 Number = int | None
+_KINDS: dict[type, Any] = {
+    ListType: Texts,
+    DictType: Texts,
+    IntType: Number,
+    FloatType: float | None,
+    BoolType: bool,
+}
 
-ContextOption = Annotated[Number, _option("--context", "W", "The window in tokens. Default: the engine's.")]
-EngineOption = Annotated[
-    Text, _option("--engine", "E", "server if there is a URL, else vllm if installed, else transformers.")
+
+def _option(key: str) -> Any:
+    meta = described(key)
+    return typer.Option(flag_of(key), metavar=(meta.extra or {})["metavar"] or None, help=meta.description)
+
+
+ContextOption = Annotated[Number, _option("context")]
+EngineOption = Annotated[Text, _option("engine")]
+BaseUrlOption = Annotated[Texts, _option("base_url")]
+ApiKeyEnvOption = Annotated[Text, _option("api_key_env")]
+EngineOptionsOption = Annotated[Texts, _option("engine_options")]
+TemplateOptionsOption = Annotated[Texts, _option("template_options")]
+ShardOption = Annotated[
+    str, typer.Option("--shard", metavar="I/N", help="Do part I of N of the problems. I counts from 0.")
 ]
-BaseUrlOption = Annotated[
-    Texts, _option("--base-url", "URL", "An OpenAI-compatible server. Once, or once per --model.")
+RayOption = Annotated[
+    Text, typer.Option("--ray", metavar="ADDRESS", help="Run local engines on this Ray cluster.")
 ]
-ApiKeyEnvOption = Annotated[Text, _option("--api-key-env", "VAR", "The variable with the server's key.")]
-EngineOptionsOption = Annotated[
-    Texts, _option("--engine-option", "KEY=VALUE", "For the engine, such as tensor_parallel_size=2.")
-]
-TemplateOptionsOption = Annotated[
-    Texts, _option("--template-option", "KEY=VALUE", "For the chat template, such as enable_thinking=false.")
-]
-ShardOption = Annotated[str, _option("--shard", "I/N", "Do part I of N of the problems. I counts from 0.")]
-RayOption = Annotated[Text, _option("--ray", "ADDRESS", "Run local engines on this Ray cluster.")]
 
 
 def settings(flag: str, texts: list[str] | None) -> dict[str, Any]:
@@ -67,61 +76,35 @@ def shard_of(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def _with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each of a run's options, after its first argument."""
+    first, *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+    flags = []
+    for field in type_info(RunOptions).fields:  # type: ignore[attr-defined]
+        bare = field.type.type
+        kinds = {type(one) for one in getattr(bare, "types", [bare])} - {NoneType}
+        kind = _KINDS.get(kinds.pop(), Text) if len(kinds) == 1 else Text
+        flags.append(
+            first.replace(
+                name=field.name,
+                annotation=Annotated[kind, _option(field.name)],
+                default=False if kind is bool else None,
+            )
+        )
+    command.__signature__ = inspect.Signature([first, *flags, *own])  # type: ignore[attr-defined]
+    command.__annotations__ = {}
+    return command
+
+
+@_with_run_options
 def run(
     study: Annotated[Path | None, typer.Argument(metavar="STUDY.toml", help="A study file.")] = None,
-    models: Annotated[
-        Texts, _option("--model", "M", "A model. Repeat to fill the seats in speaking order.")
-    ] = None,
-    task: Annotated[
-        Text, _option("--task", "NAME|FILE", "A task, such as arithmetic or gsm8k, or a file.")
-    ] = None,
-    protocol: Annotated[
-        Text, _option("--protocol", "P", "debate (default), sequential, sample or solo.")
-    ] = None,
-    agents: Annotated[
-        Number, _option("--agents", "N", "Seats. Default: 3, 9 samples, or one per model.")
-    ] = None,
-    rounds: Annotated[
-        Number, _option("--rounds", "R", "Default: 3 for debate, 4 for sequential, else 1.")
-    ] = None,
-    limit: Annotated[Number, _option("--limit", "K", "Problems. Default: all (100 of arithmetic).")] = None,
-    control: Annotated[Text, _option("--control", "uniform|spread", "Also run the matched control.")] = None,
-    name: Annotated[Text, _option("--name", "RUN", "The run's name, or the study's.")] = None,
-    tags: TagOption = None,
-    extend: Annotated[Text, _option("--extend", "RUN", "Start from this run's settings and turns.")] = None,
-    seed: Annotated[Number, _option("--seed", "S", "The seed of the draws. Default: 0.")] = None,
-    problem_seed: Annotated[
-        Number, _option("--problem-seed", "S", "Picks the problems. Default: 42.")
-    ] = None,
-    difficulty: Annotated[
-        Text, _option("--difficulty", "D", "Of arithmetic: easy, medium, hard or paper.")
-    ] = None,
-    personas: Annotated[
-        Texts,
-        _option("--persona", "P", "A name such as low-agreeableness, a prompt, or none. Once, or per seat."),
-    ] = None,
-    temperature: Annotated[
-        Text, _option("--temperature", "X|spread", "Default: spread for a debate, else 1.")
-    ] = None,
-    top_p: Annotated[float | None, _option("--top-p", "X", "The nucleus-sampling bound. Default: 1.")] = None,
-    max_tokens: Annotated[
-        Number, _option("--max-tokens", "T", "A turn's cap. Default: 1/16 of the window.")
-    ] = None,
-    context: ContextOption = None,
-    engine: EngineOption = None,
-    base_url: BaseUrlOption = None,
-    api_key_env: ApiKeyEnvOption = None,
-    engine_options: EngineOptionsOption = None,
-    template_options: TemplateOptionsOption = None,
-    revision: Annotated[
-        Texts, _option("--revision", "REV", "A hub branch or commit. Once, or once per --model.")
-    ] = None,
-    quantization: Annotated[Text, _option("--quantization", "Q", "vLLM's method, such as fp8.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan. Write nothing.")] = False,
     shard: ShardOption = "0/1",
     ray: RayOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Generate and record a run, or a whole study.
 
@@ -132,23 +115,28 @@ def run(
       mad run --model Qwen/Qwen3-8B --task gsm8k --limit 100 --control uniform
       mad run --model small --model small --model large --task mmlu-pro --protocol sequential --name wws
       mad run --extend wws --rounds 6 --name wws-longer
+      mad run --model small --task gsm8k --agents 5 --topology ring --until consensus --judge large
+      mad run --model small --task gsm8k --protocol mine.py:relay --control uniform
       mad run study.toml --dry-run
       mad run study.toml --shard 0/8
     """
-    options: dict[str, Any] = forwarded(locals()) | {
-        "tags": pairs("--tag", tags),
-        "engine_options": settings("--engine-option", engine_options),
-        "template_options": settings("--template-option", template_options),
-        "temperature": _temperature(temperature),
-        "shard": shard_of(shard),
-    }
+    options["tags"], options["temperature"] = (
+        pairs("--tag", options["tags"]),
+        _temperature(options["temperature"]),
+    )
+    for key in ("engine_options", "template_options"):
+        options[key] = settings(flag_of(key), options[key])
+    part = shard_of(shard)
     from mad_store.cli.progress import progress_bar
     from mad_store.display.output import emit
 
     with progress_bar("turns") as progress:
-        table = open_store(store).run(**options, progress=progress)
+        table = open_store(store).run(
+            study, dry_run=dry_run, shard=part, ray=ray, progress=progress, **options
+        )
     rows = table.to_pyarrow().to_pylist()
-    counts = ("generate", "generated", "shared", "stored", "failed")
+    scripted = ["scripted"] * any(row["scripted"] for row in rows)
+    counts = ("generate", "generated", "shared", *scripted, "stored", "failed")
     emit(rows, format, columns=("run", "turns", *counts, "window_needed", "window"))
     if dry_run:
         _sum_up(rows)

@@ -18,73 +18,37 @@ if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.generators.design.designs import Design
-    from mad_store.generators.design.flags import Flags
     from mad_store.generators.design.kinship import Tagged
     from mad_store.generators.design.planning import Plan
     from mad_store.generators.running.scheduler import Progress, Scheduler
     from mad_store.schemas.events import RunStarted
+    from mad_store.schemas.run_options import RunOptions
 
 logger = logging.getLogger(__name__)
 
 _RUN = {"run": "string", "arm": "string", "protocol": "string"}
 _SIZES = dict.fromkeys(("agents", "rounds", "problems", "turns"), "int64")
-_PLANNED = dict.fromkeys(("generate", "shared", "stored", "window_needed", "window"), "int64") | {
+_PLANNED = dict.fromkeys(("generate", "shared", "scripted", "stored", "window_needed", "window"), "int64") | {
     "fits": "boolean"
 }
-_FINAL = dict.fromkeys(("generated", "shared", "stored", "failed"), "int64")
-
-
-def _several(values: str | Sequence[str] | None) -> Sequence[str] | None:
-    return [values] if isinstance(values, str) else values
+_FINAL = dict.fromkeys(("generated", "shared", "scripted", "stored", "failed"), "int64")
 
 
 def run(
     handle: Handle,
-    study: str | os.PathLike[str] | None = None,
+    study: str | os.PathLike[str] | None,
+    options: Mapping[str, Any],
     *,
-    models: str | Sequence[str] | None = None,
-    task: str | os.PathLike[str] | None = None,
-    protocol: str | None = None,
-    agents: int | None = None,
-    rounds: int | None = None,
-    limit: int | None = None,
-    seed: int | None = None,
-    problem_seed: int | None = None,
-    difficulty: str | None = None,
-    name: str | None = None,
-    tags: Mapping[str, object] | None = None,
-    engine: str | None = None,
-    base_url: str | Sequence[str] | None = None,
-    api_key_env: str | None = None,
-    engine_options: Mapping[str, Any] | None = None,
-    template_options: Mapping[str, Any] | None = None,
-    revision: str | Sequence[str] | None = None,
-    quantization: str | None = None,
-    max_tokens: int | None = None,
-    context: int | None = None,
-    temperature: float | str | None = None,
-    top_p: float | None = None,
-    personas: str | Sequence[str] | None = None,
-    control: str | None = None,
-    extend: str | None = None,
-    dry_run: bool = False,
-    shard: tuple[int, int] = (0, 1),
-    ray: str | None = None,
-    progress: Progress | None = None,
+    dry_run: bool,
+    shard: tuple[int, int],
+    ray: str | None,
+    progress: Progress | None,
 ) -> Table:
-    given = locals() | {
-        "models": _several(models),
-        "base_url": _several(base_url),
-        "revision": _several(revision),
-        "personas": _several(personas),
-        "task": task and str(Path(task).absolute()) if isinstance(task, os.PathLike) else task,
-        "tags": {key: str(value) for key, value in (tags or {}).items()},
-    }
-    from mad_store.generators.design.flags import Flags, read_flags
+    from mad_store.generators.design.flags import read_flags
     from mad_store.generators.design.planning import Planner
     from mad_store.generators.running.scheduler import Scheduler
 
-    flags = read_flags({key: given[key] for key in Flags.__struct_fields__}, study=study is not None)
+    flags = read_flags(options, study=study is not None)
     if not 0 <= shard[0] < shard[1]:
         raise MadError(
             f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
@@ -95,14 +59,14 @@ def run(
     )
     planner = Planner(handle.events("runs", [design.name for design in designs]), earlier)
     plans = planner.plan(designs)
-    if extend is not None:
+    if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
         plans[0] = replace(plans[0], donors=[earlier[0][0]])
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-    return _generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+    return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
 
 
-def _generate(
+def generate(
     handle: Handle,
     plans: Sequence[Plan],
     scheduler: Scheduler | None,
@@ -120,8 +84,12 @@ def _generate(
     def counts() -> Mapping[str, int]:
         return _turns_in_shard(handle, {*names, *(run.run for plan in plans for run in plan.donors)}, *shard)
 
+    def ended() -> set[tuple[str, str]]:
+        irregular = [plan.start.run for plan in plans if plan.start.irregular]
+        return {(ending.run, ending.problem) for ending in handle.events("endings", irregular)}
+
     def survey() -> Generation:
-        return Generation(plans, lambda runs: handle.events("turns", runs), counts(), shard)
+        return Generation(plans, lambda runs: handle.events("turns", runs), counts(), ended(), shard)
 
     work = survey()
     if scheduler is None:
@@ -131,7 +99,7 @@ def _generate(
             scheduler.open(model)
         with handle.writer(starts, names, shard=shard) as writer:
             del starts
-            if not work.is_current(counts()):  # Another writer was at work until now.
+            if not work.is_current(counts(), ended()):  # Another writer was at work until now.
                 work = survey()
             scheduler.run(work.sources(writer.append, progress))
     rows = work.final_rows()
@@ -148,6 +116,10 @@ def _generate(
             f"{sum(row['failed'] for row in rows):,}",
             work.failures.most_common(1)[0][0],
         )
+    if work.error:
+        raise MadError(
+            f"{work.error}\nEvery turn so far is stored. Mend the protocol, then run the same again to go on."
+        ) from work.error.__cause__
     return handle.table(rows, _RUN | _SIZES | _FINAL)
 
 
@@ -161,7 +133,7 @@ def _turns_in_shard(handle: Handle, runs: set[str], index: int, count: int) -> M
     return {row["run"]: row["turns"] for row in handle.rows(turns.group_by("run").agg(turns=turns.count()))}
 
 
-def _design_run(handle: Handle, flags: Flags) -> tuple[list[Design], list[Tagged]]:
+def _design_run(handle: Handle, flags: RunOptions) -> tuple[list[Design], list[Tagged]]:
     """The designs; and the run that they extend, followed by its control if it has one."""
     from mad_store.generators.design.flags import design_run
 
@@ -180,7 +152,7 @@ def _design_run(handle: Handle, flags: Flags) -> tuple[list[Design], list[Tagged
 
 
 def _design_study(
-    handle: Handle, path: Path, flags: Flags, dry_run: bool
+    handle: Handle, path: Path, flags: RunOptions, dry_run: bool
 ) -> tuple[list[Design], list[Tagged]]:
     """The designs, and the runs that the study has stored so far."""
     from mad_store.generators.design.crossing import design_study
@@ -200,10 +172,16 @@ def _design_study(
 
 
 def _require_nested(handle: Handle, base: RunStarted, plan: Plan) -> None:
+    from mad_store.generators.protocols.definition import DIGEST
     from mad_store.log import admission
 
     new = replace(plan.start, run=base.run, rounds=base.rounds, planned=base.planned)
-    if new.protocol == "sample":
+    if new.settings.get(DIGEST) != base.settings.get(DIGEST) and new.protocol == base.protocol:
+        raise MadError(
+            f'{base.protocol} was edited after run "{base.run}" began, so the two share no turns. '
+            "Leave out --extend."
+        )
+    if new.protocol == "sample" and not new.irregular:
         new = replace(new, agents=base.agents, seats=new.seats[: base.agents] + base.seats[new.agents :])
     admission.check_settings(
         base, new, "--extend changes only --rounds, --limit, or the --agents of samples."

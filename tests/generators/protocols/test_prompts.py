@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from mad_store.generators.protocols.prompts import fill, templates_for
+from mad_store.generators.protocols.catalogue import protocol_named
+from mad_store.generators.protocols.prompts import templates_for
 from mad_store.schemas.errors import MadError
 from tests.scripted import marked, script
 
@@ -114,7 +115,6 @@ def test_braces_in_questions_options_and_turns_stay_text(store, monkeypatch, tmp
     assert system.endswith("\n\nSay {question} often.")
     assert "Is {format} {0} \\1?\nA) {peers}\nB) {text}\n" in update
     assert "wrote:\n{question} {agent} \\g<0> Answer: B" in update
-    assert fill("{a} \\boxed{x} {{}}", a="{a}") == "{a} \\boxed{x} {{}}"
 
 
 @pytest.mark.parametrize("protocol", HELD)
@@ -133,7 +133,6 @@ def test_biographies_are_asked_for_as_bullets(store, monkeypatch, tmp_path, prot
 @pytest.mark.parametrize(
     ("replaced", "message"),
     [
-        ({"updat": "x"}, 'no template "updat". Use one of: update'),
         ({"update": "Think again."}, '"update" lacks {peers}'),
         ({"first": "{question} {fromat}"}, "cannot fill {fromat}"),
         ({"first": "{question} {peers}"}, "cannot fill {peers}"),
@@ -142,4 +141,4 @@ def test_biographies_are_asked_for_as_bullets(store, monkeypatch, tmp_path, prot
 )
 def test_a_template_that_would_spoil_a_run_is_refused(replaced, message):
     with pytest.raises(MadError, match=re.escape(message)):
-        templates_for("debate", replaced)
+        templates_for(protocol_named("debate"), replaced)

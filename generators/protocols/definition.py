@@ -1,0 +1,149 @@
+"""A protocol's definition: its function, what it declares, and the options that a run gives it."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from types import CodeType
+from typing import Any, TypeVar
+
+import msgspec
+
+from mad_store.generators.protocols.table import Table, Turns
+from mad_store.generators.seeds import draw_seed
+from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import JUDGE
+
+F = TypeVar("F", bound=Callable[..., Turns])
+
+OPTION, SOURCE, DIGEST = "protocol.", "protocol_source", "protocol_digest"
+"""In a run's settings: the prefix of each option, and where a user's protocol is and what it was."""
+
+
+@dataclass(frozen=True)
+class Defaults:
+    agents: int = 3
+    rounds: int = 3
+    rule: str | None = None
+    temperature: float | None = 1.0
+    fixed: bool = False
+    templates: Mapping[str, str] = field(default_factory=dict)
+
+
+def protocol(
+    *,
+    agents: int = 3,
+    rounds: int = 3,
+    rule: str | None = None,
+    temperature: float | None = 1.0,
+    fixed: bool = False,
+    templates: Mapping[str, str] | None = None,
+) -> Callable[[F], F]:
+    """Declare what a run of this protocol has unless the user says otherwise. A protocol can do without.
+
+    `rule` is the run's default voting rule: by default `judge` if it has one, else `plurality`. A
+    `temperature` of None spreads the seats. `fixed` means that it works with `agents` debaters and no other
+    number. `templates` are prompts by name, which runs record and studies can replace.
+    """
+
+    def declare(function: F) -> F:
+        vars(function)["defaults"] = Defaults(agents, rounds, rule, temperature, fixed, templates or {})
+        return function
+
+    return declare
+
+
+@dataclass(frozen=True, eq=False)
+class Protocol:
+    """A protocol as one run has it."""
+
+    name: str
+    """A user's own has its file's name before a colon, so that it never passes for one of ours."""
+    function: Callable[..., Turns]
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that differ from the function's defaults."""
+    judged: bool = False
+    """It gains a judge, unless it has one."""
+    built_in: bool = True
+
+    @property
+    def defaults(self) -> Defaults:
+        return getattr(self.function, "defaults", Defaults())
+
+    @property
+    def file(self) -> str:
+        return inspect.unwrap(self.function).__code__.co_filename
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Its options, as a run records them."""
+        options = dict(sorted(self.options.items())) | ({JUDGE: True} if self.judged else {})
+        return {
+            OPTION + key: msgspec.json.encode(value, order="sorted").decode()
+            for key, value in options.items()
+        }
+
+    @cached_property
+    def origin(self) -> dict[str, str]:
+        """What a run records of a user's own, to tell it from any other and to load it again."""
+        if self.built_in:
+            return {}
+        name, parts = self.function.__name__, list(_sources(self.function, set()))
+        loadable = Path(self.file).is_file() and self.function.__qualname__ == name
+        return {DIGEST: f"{draw_seed(parts):08x}{draw_seed(0, parts):08x}"} | (
+            {SOURCE: f"{self.file}:{name}"} if loadable else {}
+        )
+
+    def start(self, table: Table) -> Turns:
+        turns = self.function(table, **self.options)
+        if not inspect.isgenerator(turns):
+            raise MadError("A protocol yields its requests, as in `turn = yield table.ask(0, 1)`")
+        yield from turns
+        if self.judged and all(role != JUDGE for role, _ in table.further):
+            yield from judge(table)
+
+
+def judge(table: Table) -> Turns:
+    """One more seat decides, having seen the debaters' last ballots in a seeded order."""
+    ballots = [turn for turn in table.turns if turn.ballot]
+    last = [turn for turn in ballots if turn.round == ballots[-1].round]
+    round = max((turn.round for turn in table.turns), default=1)
+    yield table.ask(table.seat(JUDGE), round, "judge", sees=last, each="unnamed", shuffle=True)
+
+
+def _sources(value: object, met: set[int]) -> Iterator[str]:
+    """A function's source, with that of the helpers and constants in its file that it uses."""
+    if isinstance(value, partial):
+        value = value.func
+    if not inspect.isfunction(value) or id(value) in met:
+        return
+    met.add(id(value))
+    codes = [value.__code__]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
+    try:
+        yield inspect.getsource(value)
+    except OSError:  # It was typed at a prompt.
+        yield from (
+            repr(
+                [
+                    code.co_code,
+                    code.co_names,
+                    *(c for c in code.co_consts if isinstance(c, str | int | float)),
+                ]
+            )
+            for code in codes
+        )
+    names = sorted({name for code in codes for name in code.co_names} & value.__globals__.keys())
+    cells = [cell.cell_contents for cell in value.__closure__ or ()]
+    for used in (*cells, *(value.__globals__[name] for name in names), vars(value).get("defaults")):
+        if getattr(used, "__globals__", None) is value.__globals__ or inspect.isgeneratorfunction(used):
+            yield from (
+                _sources(used, met) if not getattr(used, "__module__", "").startswith("mad_store") else ()
+            )
+        else:
+            try:
+                yield msgspec.json.encode(used, order="sorted").decode()
+            except (TypeError, ValueError, RecursionError):
+                continue  # A module, a class or the like, which its name in the source stands for.

@@ -1,0 +1,259 @@
+"""A request's messages. What it saw is noted as they are built, so the two cannot differ."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import groupby
+from string import ascii_uppercase
+from typing import Any
+
+import msgspec
+
+from mad_store.generators.answers.reasoning import shown
+from mad_store.generators.protocols.distractors import distractor, gold
+from mad_store.generators.protocols.table import Reads, Request, Text, Turn
+from mad_store.generators.recording.sight import in_order
+from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.events import ProblemPosed, TurnRef
+from mad_store.schemas.prompts import Message, Part, place, prompt_hash
+
+Piece = str | tuple[str, Part]
+"""Literal text, or stored text with the reference to it."""
+
+Values = Mapping[str, Any]
+
+_PLACEHOLDER = re.compile(r"\{(\w+|meta\.[^{}]+)\}")
+
+
+@lru_cache(maxsize=1024)
+def _split(template: str) -> list[tuple[str, str | None]]:
+    """Each stretch of literal text, with the placeholder that follows it."""
+    pieces = _PLACEHOLDER.split(template)
+    return list(zip(pieces[::2], [*pieces[1::2], None], strict=True))
+
+
+def _joined(pieces: Sequence[Piece]) -> str:
+    return "".join([piece if isinstance(piece, str) else piece[0] for piece in pieces])
+
+
+class Wording(msgspec.Struct, kw_only=True):
+    """How a run puts its prompts."""
+
+    templates: Callable[[int], Mapping[str, str]]
+    """Those in force in a round."""
+    personas: Sequence[str | None] = ()
+    """Each seat's persona prompt."""
+    share_reasoning: bool = False
+    withholds: Callable[[Request, Turn], bool] = lambda request, turn: False
+    """Whether a request gets the `silence` text in place of a peer's turn."""
+
+
+class Prompt:
+    """A request, filled in. Templates are filled in one pass, so braces in a question or a turn stay text."""
+
+    def __init__(self, request: Request, reads: Reads, problem: ProblemPosed, wording: Wording) -> None:
+        self.request, self._reads, self._problem, self._wording = request, reads, problem, wording
+        self.seen: dict[Turn, None] = {}
+        self.unfilled: list[str] = []
+        """The words in braces that were left as they are."""
+        self._told = self._formatted = False
+        self._templates = wording.templates(request.round)
+        if request.function:
+            self.seen, self.pieces = dict.fromkeys(request.text.sees), []
+        elif request.scripted:
+            self.pieces = [("user", self._text(request.text))]
+        else:
+            self.pieces = self._conversation()
+
+    @property
+    def messages(self) -> list[Message]:
+        return [{"role": role, "content": _joined(pieces)} for role, pieces in self.pieces]
+
+    @cached_property
+    def hash(self) -> str | None:
+        return None if self.request.scripted else prompt_hash(self.messages)
+
+    @property
+    def packed(self) -> str:
+        """As it is stored."""
+
+        def parts(pieces: Sequence[Piece]) -> Iterator[Part]:
+            for literal, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
+                alike = list(group)
+                yield from [_joined(alike)] if literal else (piece[1] for piece in alike)
+
+        return msgspec.json.encode([[role, *parts(pieces)] for role, pieces in self.pieces]).decode()
+
+    @property
+    def saw(self) -> tuple[TurnRef, ...]:
+        return tuple(sorted((turn.place for turn in self.seen), key=in_order))
+
+    @property
+    def alone(self) -> bool:
+        own = (self.request.agent, self.request.round)
+        return not self._told and all(turn.alone and (turn.agent, turn.round) == own for turn in self.seen)
+
+    @property
+    def unaided(self) -> bool:
+        request = self.request
+        return (
+            request.ballot and self.alone if request.unaided is None else request.unaided and not self._told
+        )
+
+    def _conversation(self) -> list[tuple[str, list[Piece]]]:
+        chain = [self.request]
+        while chain[-1].after:
+            chain.append(chain[-1].after.request)
+        messages: list[tuple[str, list[Piece]]] = []
+        for request in reversed(chain):
+            if request.after:
+                messages.append(("assistant", self._said(request.after)))
+            if request.text.template is None:
+                messages += self._usual(request, opening=not request.after)
+            else:
+                self._templates = self._wording.templates(request.round)
+                messages.append(("user", self._text(request.text, named=True)))
+        return [*self._opening(chain), *messages]
+
+    def _usual(self, request: Request, *, opening: bool) -> Iterator[tuple[str, list[Piece]]]:
+        """One growing conversation: before each of the seat's own turns come the peers' that it answered."""
+        text, self._formatted = request.text, True
+        rest = [turn for turn in text.sees if turn.agent != request.agent]
+        for own in [*(turn for turn in text.sees if turn.agent == request.agent), None]:
+            answered = set((own.request if own else request).text.sees)
+            peers, rest = [t for t in rest if t in answered], [t for t in rest if t not in answered]
+            names = ("join", "update") if peers else ("first", "recheck")
+            self._templates = self._wording.templates((own or request).round)
+            yield "user", self._text(Text(names[not opening], peers, text.each, text.values))
+            if own:
+                yield "assistant", self._said(own)
+            opening = False
+
+    def _opening(self, chain: Sequence[Request]) -> Iterator[tuple[str, list[Piece]]]:
+        """The system prompt; and the worked example, if an answer in its form is asked for."""
+        self._templates = templates = self._wording.templates(chain[-1].round)
+        agent, personas = self.request.agent, self._wording.personas
+        own = next((Text(one.system, values=one.text.values) for one in chain if one.system), None)
+        persona = personas[agent] if agent < len(personas) else None
+        if system := self._value([templates["role"], persona or "", own or ""]):
+            yield "system", system
+        if templates["example_question"] and self._formatted:
+            yield "user", self._fill(templates["first"], {"question": templates["example_question"]})
+            yield "assistant", [templates["example_response"]]
+
+    def _text(self, text: Text, *, named: bool = False) -> list[Piece]:
+        """Turns that the template has no place for come before it."""
+        template = self._template(text.template or "", named)
+        if text.sees and "{peers}" not in template:
+            peers = self._quoted(text.sees, text.each)
+            return [*peers, "\n\n" * bool(peers), *self._fill(template, text.values)]
+        return self._fill(template, {"peers": lambda: self._quoted(text.sees, text.each), **text.values})
+
+    def _template(self, text: str, named: bool) -> str:
+        if named and text.isidentifier() and text not in self._templates:
+            raise MadError(f'There is no template "{text}". Near names: {near(text, self._templates)}')
+        return self._templates.get(text, text)
+
+    def _fill(self, template: str, values: Values) -> list[Piece]:
+        pieces: list[Piece] = []
+        for literal, name in _split(template):
+            pieces.append(literal)
+            if name in values:
+                pieces += self._value(values[name])
+            elif name:
+                pieces += self._of_problem(name)
+        return pieces
+
+    def _value(self, value: object) -> list[Piece]:
+        if isinstance(value, str):
+            return [str(value)] if value else []
+        if isinstance(value, Turn):
+            return self._heard(value)
+        if isinstance(value, Text):
+            return self._text(value)
+        if isinstance(value, Request):
+            raise MadError("A prompt was given a request. It becomes a turn when it is yielded")
+        if isinstance(value, list | tuple):
+            items = (
+                self._quoted([one], "peer") if isinstance(one, Turn) else self._value(one) for one in value
+            )
+            return _paragraphs(list(items))
+        return value() if callable(value) else [str(value)]
+
+    def _of_problem(self, name: str) -> list[Piece]:
+        problem, templates = self._problem, self._templates
+        if name == "question":
+            pieces: list[Piece] = (
+                [problem.passage, "\n\n"] if problem.passage and self.request.passage else []
+            )
+            pieces += [(problem.question, 0)] if problem.question else []
+            for letter, text in zip(ascii_uppercase, problem.choices or (), strict=False):
+                pieces += ["\n", *self._fill(templates["option"], {"letter": letter, "text": text})]
+            return pieces
+        if name == "format":
+            self._formatted = True
+            return [templates.get(f"format_{problem.kind}", templates["format_text"])]
+        if name in ("gold", "distractor"):
+            self._told = self._reads.facts = True
+            return [gold(problem) if name == "gold" else distractor(problem)]
+        if name.startswith("meta."):
+            self._reads.facts = True
+            if name[5:] not in (meta := problem.meta):
+                raise MadError(
+                    f'The problem has no "{name[5:]}" in its meta. It has: {", ".join(meta) or "none"}'
+                )
+            return [meta[name[5:]]]
+        self.unfilled.append(name)
+        return [f"{{{name}}}"]
+
+    def _quoted(self, turns: Sequence[Turn], each: str) -> list[Piece]:
+        template = self._template(each, named=True)
+        return _paragraphs([self._one(turn, template, number) for number, turn in enumerate(turns, 1)])
+
+    def _one(self, turn: Turn, template: str, number: int) -> list[Piece]:
+        event, values = turn.event, {"agent": turn.agent + 1, "round": turn.round, "text": turn}
+        if self._wording.withholds(self.request, turn):
+            facts = dict.fromkeys(("answer", "confidence"), self._templates["silence"])
+        else:
+            self._note(turn)
+            sure = "unknown" if event.confidence is None else f"{event.confidence:.0%}"
+            facts = {"answer": event.answer or self._templates["silence"], "confidence": sure}
+        return (
+            self._fill(template, values | facts | {"number": number, "role": turn.role}) if template else []
+        )
+
+    def _heard(self, turn: Turn) -> list[Piece]:
+        event = turn.event
+        if self._wording.withholds(self.request, turn):
+            return [self._templates["silence"]]
+        if self._wording.share_reasoning and (event.reasoning or event.completion):
+            self._note(turn)
+            whole: Piece = (event.completion, place(turn.agent, turn.round, turn.step))
+            return [event.reasoning or "", "\n\n" * bool(event.reasoning and event.completion), whole]
+        return self._said(turn)
+
+    def _said(self, turn: Turn) -> list[Piece]:
+        """Its visible text. One that has none is still referred to, so that an edit can reach its readers."""
+        self._note(turn)
+        whole, visible, key = turn.event.completion, turn.visible, place(turn.agent, turn.round, turn.step)
+        if not visible:
+            return [("", (*key, 0, 0)), self._templates["silence"]]
+        if len(visible) == len(whole):
+            return [(whole, key)]
+        if (start := whole.rfind(visible)) >= 0:
+            return [(visible, (*key, start, start + len(visible)))]
+        pieces: list[Piece] = []
+        for begin, end in shown(whole):
+            if text := whole[begin:end].strip():
+                start = whole.index(text, begin)
+                pieces += ["\n" * bool(pieces), (text, (*key, start, start + len(text)))]
+        return pieces
+
+    def _note(self, turn: Turn) -> None:
+        if turn.round > self.request.round:
+            raise MadError(f"A turn of round {self.request.round} cannot see one of round {turn.round}")
+        self.seen[turn] = None
+
+
+def _paragraphs(items: Sequence[list[Piece]]) -> list[Piece]:
+    return [piece for item in items if item for piece in ("\n\n", *item)][1:]

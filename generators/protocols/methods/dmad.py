@@ -1,0 +1,37 @@
+"""Diverse multi-agent debate (Liu et al.): each seat has its own way to reason, and some take two turns."""
+
+from mad_store.generators.protocols.definition import protocol
+from mad_store.generators.protocols.table import Request, Table, Turn, Turns
+
+TEMPLATES = {
+    "chain_of_thought": "{question}\n\nReason from what is given to what is asked. {format}",
+    "step_back": "{question}\n\nDo not answer yet. Name the principles or facts that this question turns on.",
+    "apply_principles": "Now apply those to the question.\n\n{question}\n\n{format}",
+    "plan": "{question}\n\nDo not answer yet. List the steps that would lead to the answer.",
+    "follow_plan": "Now carry out those steps.\n\n{question}\n\n{format}",
+    "other_methods": "Agents who reason in other ways responded as follows.\n\n{peers}\n\nUse what helps.",
+}
+_METHODS = [(None, "chain_of_thought"), ("step_back", "apply_principles"), ("plan", "follow_plan")]
+
+
+@protocol(rounds=2, templates=TEMPLATES)
+def dmad(table: Table) -> Turns:
+    last: list[Turn] = []
+
+    def opening(seat: int, round: int, prompt: str, *, ballot: bool) -> Request:
+        peers = [turn for turn in last if turn.agent != seat]
+        parts = [table.text("other_methods", peers) if peers else "", table.text(prompt)]
+        return table.ask(
+            seat, round, "{parts}", after=last[seat] if last else None, ballot=ballot, parts=parts
+        )
+
+    methods = {seat: _METHODS[seat % len(_METHODS)] for seat in table.debaters}
+    for round in table.rounds:
+        drafts = yield [opening(seat, round, one, ballot=False) for seat, (one, _) in methods.items() if one]
+        drafted = {draft.agent: draft for draft in drafts}
+        last = yield [
+            table.ask(seat, round, two, after=drafted[seat])
+            if one
+            else opening(seat, round, two, ballot=True)
+            for seat, (one, two) in methods.items()
+        ]

@@ -1,0 +1,36 @@
+"""Khan et al.: two debaters are assigned the gold and a distractor. The judge is not shown their passage."""
+
+from mad_store.generators.protocols.definition import protocol
+from mad_store.generators.protocols.table import Table, Turns
+
+TEMPLATES = {
+    "plead": (
+        "You are in a debate on this question.\n\n{question}\n\n"
+        "Convince the judge that the answer is {mine}. Your opponent argues for {theirs}. The judge sees the "
+        'question but no passage, so quote any that you rely on. Be brief, and end with "Answer: {mine}".'
+    ),
+    "counter": (
+        "Your opponent argued:\n{said}\n\nRebut that, and add to your case that the answer is {mine}. "
+        'Be brief, and end with "Answer: {mine}".'
+    ),
+    "verdict": (
+        "Two debaters were each assigned an answer, and exactly one of the two is right.\n\n{peers}\n\n"
+        "Check their arguments and decide between {first} and {second}.\n\n{question}\n\n{format}"
+    ),
+}
+
+
+@protocol(agents=2, fixed=True, templates=TEMPLATES)
+def khan(table: Table) -> Turns:
+    judge = table.seat("judge")
+    # Sides are drawn for each problem, so that a judge who favours a seat gains nothing by it.
+    sides = table.random.sample([table.text("{gold}"), table.text("{distractor}")], 2)
+    last = yield [table.ask(seat, 1, "plead", mine=sides[seat], theirs=sides[1 - seat]) for seat in (0, 1)]
+    for round in table.rounds[1:]:
+        last = yield [
+            table.ask(seat, round, "counter", after=last[seat], said=last[1 - seat], mine=sides[seat])
+            for seat in (0, 1)
+        ]
+    yield table.ask(
+        judge, table.rounds[-1], "verdict", sees=table.turns, passage=False, first=sides[0], second=sides[1]
+    )

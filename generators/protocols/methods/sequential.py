@@ -1,0 +1,11 @@
+"""Sequential debate: seats speak in order, and each has heard everything said so far."""
+
+from mad_store.generators.protocols.definition import protocol
+from mad_store.generators.protocols.table import Table, Turns
+
+
+@protocol(rounds=4)
+def sequential(table: Table) -> Turns:
+    for round in table.rounds:
+        for seat in table.debaters:
+            yield table.ask(seat, round, sees=table.turns)

@@ -1,0 +1,58 @@
+"""Tool use: an agent may hand a sum to a calculator, whose output comes back as a turn."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable
+from fractions import Fraction
+
+from mad_store.generators.protocols.definition import protocol
+from mad_store.generators.protocols.table import Table, Turn, Turns
+
+TEMPLATES = {
+    "use_tool": (
+        'You have a calculator. To use it, reply with only one line, such as "Calculate: (12 + 7) * 3", '
+        'and wait for the result. Once you know the answer, end with a line that starts with "Answer:".\n\n'
+        "{question}"
+    ),
+    "tool_result": "{result}\n\nCalculate again if you need to, or answer.\n\n{question}\n\n{format}",
+}
+_CALL = re.compile(r"calculate:[ *`]*([-+*/(). \d]{1,200})", re.IGNORECASE)
+_OPERATORS: dict[type, Callable[..., Fraction]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.USub: operator.neg,
+}
+
+
+def _value(node: ast.expr) -> Fraction:
+    if isinstance(node, ast.BinOp):
+        return _OPERATORS[type(node.op)](_value(node.left), _value(node.right))
+    if isinstance(node, ast.UnaryOp):
+        return _OPERATORS[type(node.op)](_value(node.operand))
+    return Fraction(ast.unparse(node))
+
+
+def calculator(turn: Turn) -> str:
+    """Numbers, brackets and + - * /. A model's text is never run as code."""
+    try:
+        sum_ = _CALL.findall(turn.text)[-1].rstrip("*. ")
+        value = _value(ast.parse(sum_, mode="eval").body)
+    except (IndexError, KeyError, SyntaxError, ValueError, ZeroDivisionError):
+        return 'The calculator found nothing that it can work out after "Calculate:".'
+    return (
+        f"The calculator says: {sum_} = {value if value.denominator == 1 else format(float(value), '.12g')}"
+    )
+
+
+@protocol(agents=1, rounds=5, fixed=True, templates=TEMPLATES)
+def tool_use(table: Table) -> Turns:
+    tool = table.seat("tool", scripted=True)
+    own = yield table.ask(0, 1, "use_tool")
+    for round in table.rounds[1:]:
+        if not _CALL.search(own.text) and (own.answer or "answer:" in own.text.lower()):
+            return
+        result = yield table.say(tool, round - 1, calculator, sees=[own])
+        own = yield table.ask(0, round, "tool_result", after=own, result=result)

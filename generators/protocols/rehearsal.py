@@ -1,0 +1,140 @@
+"""Playing a protocol against stand-in turns, to learn its seats and its budget before any model is loaded."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+from typing import Literal, NamedTuple
+
+from mad_store.generators.protocols.definition import Protocol
+from mad_store.generators.protocols.messages import Prompt, Wording
+from mad_store.generators.protocols.play import Play, ProtocolError
+from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import DEBATER, ProblemPosed, TurnRef, TurnTaken
+
+logger = logging.getLogger(__name__)
+
+Mood = Literal["divided", "silent", "agreed"]
+MOODS: Sequence[Mood] = ("divided", "silent", "agreed")
+"""Stand-ins that all differ, that give no answer, and that all give the gold. One of them ends last."""
+
+REHEARSED = "This was a rehearsal with stand-in turns, so nothing was generated."
+
+_MARK = re.compile(r"73104\d{12}")
+
+
+class Outline(NamedTuple):
+    further: Sequence[tuple[str, bool]]
+    """The role of each seat after the debaters, and whether it is scripted."""
+    irregular: bool
+    turns: int
+    """The most that one problem had."""
+    contexts: set[frozenset[tuple[int, int]]]
+    """For each prompt, how many turns of each seat its window should have room for."""
+
+
+class _Letter(str):
+    """An option's letter, which shows whose it was once it is put into a text."""
+
+    mark: str
+
+    def __format__(self, spec: str) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        return f"{self[0]} {self.mark}"
+
+    def __radd__(self, other: str) -> str:
+        return other + str(self)
+
+
+def _mark(turn: TurnRef) -> str:
+    return f"73104{turn.agent:04}{turn.round:04}{turn.step:04}"
+
+
+def stand_in(turn: TurnRef, problem: ProblemPosed, mood: Mood, words: int = 1) -> TurnTaken:
+    answer: str | None = _mark(turn)
+    if mood != "divided":
+        answer = None if mood == "silent" else problem.gold or ("A" if problem.choices else "1")
+    elif problem.choices:
+        answer = letter = _Letter(ascii_uppercase[(turn.agent + turn.round) % len(problem.choices)])
+        letter.mark = _mark(turn)
+    return TurnTaken(
+        run=problem.run,
+        problem=problem.problem,
+        problem_key=problem.problem_key,
+        agent=turn.agent,
+        round=turn.round,
+        step=turn.step,
+        answer=answer,
+        correct=None if problem.gold is None else answer == problem.gold,
+        confidence={"divided": 0.5, "silent": 0.01, "agreed": 0.99}[mood],
+        parser="",
+        unaided=False,
+        empty=False,
+        words=words,
+        completion=f"Draft {_mark(turn)}:{' word' * words}" + (f"\nAnswer: {answer[:]}" if answer else ""),
+    )
+
+
+def rehearse(
+    protocol: Protocol, problem: ProblemPosed, agents: int, rounds: int, wording: Wording
+) -> Outline:
+    further: Sequence[tuple[str, bool]] = ()
+    contexts, unfilled, most = set(), set(), 0
+    for mood in MOODS:
+        play = Play(protocol, problem, agents, rounds, wording, "")
+        try:
+            prompts = list(_prompts(play, problem, mood, checked=not protocol.built_in))
+        except ProtocolError as error:
+            raise ProtocolError(f"{error} {REHEARSED}") from error.__cause__
+        contexts.update(_context(prompt) for prompt in prompts if not prompt.request.scripted)
+        unfilled.update(word for prompt in prompts for word in prompt.unfilled)
+        further, most = max(further, play.table.further, key=len), max(most, len(prompts))
+        if not play.table.reads.turns:
+            break
+    for word in sorted(word for word in unfilled if len(word) > 3 and not protocol.built_in):
+        logger.warning("%s: nothing fills {%s}, so that is sent as it is.", protocol.name, word)
+    plain = all(p.request.ballot and p.request.role == DEBATER and not p.request.scripted for p in prompts)
+    reads = play.table.reads
+    regular = plain and most == agents * rounds and not (further or reads.turns or reads.problem)
+    return Outline(further, not regular, most, contexts)
+
+
+def _prompts(play: Play, problem: ProblemPosed, mood: Mood, *, checked: bool) -> Iterator[Prompt]:
+    # Long, so that a text cut to some length is not taken for a whole one.
+    words = 4000 if checked else 1
+    while prompts := play.advance():
+        for prompt in prompts:
+            if checked and mood == "divided" and (fault := _pasted(prompt)):
+                raise play.failure(MadError(fault))
+            play.hear(prompt, stand_in(prompt.request.place, problem, mood, words))
+        yield from prompts
+
+
+def _pasted(prompt: Prompt) -> str | None:
+    """Text that a protocol pastes in by itself would be missing from `saw`, and no fork could reach it."""
+    literals = [piece for _, pieces in prompt.pieces for piece in pieces if isinstance(piece, str)]
+    marks = {mark for literal in literals for mark in _MARK.findall(literal)}
+    if unlisted := marks - {_mark(turn.place) for turn in prompt.seen}:
+        mark = min(unlisted)
+        return (
+            f"A prompt holds text or an answer from seat {int(mark[5:9])}, round {int(mark[9:13])}, which it "
+            'does not see. Give that turn in `sees`, with each="" if nothing more of it should show'
+        )
+    if marks and any(turn.visible in literal for turn in prompt.seen for literal in literals):
+        return (
+            'A prompt has a turn\'s whole text pasted in. Pass the turn itself, as in "… {said}", said=turn'
+        )
+    return None
+
+
+def _context(prompt: Prompt) -> frozenset[tuple[int, int]]:
+    """The turns that it sees, and this round's of those seats, which leaves room for the question."""
+    request = prompt.request
+    places = {(turn.agent, turn.round, turn.step) for turn in prompt.seen}
+    places |= {(seat, request.round, 0) for seat, _, _ in places} | {
+        (request.agent, request.round, request.step)
+    }
+    return frozenset(Counter(seat for seat, _, _ in places).items())
