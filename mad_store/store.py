@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from mad_store.api.dynamics import Dynamics
 from mad_store.api.querying import Querying
 from mad_store.api.reparsing import Reparsing
-from mad_store.api.reporting import Reporting
 from mad_store.api.statistics import Statistics
 from mad_store.api.voting import Voting
 from mad_store.ops import designing, factuality, generating, importing, judging, reading, recording, upkeep
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 
 
 class Store(
-    Reporting,
     Statistics,
     Querying,
     Dynamics,
@@ -347,6 +345,29 @@ class Store(
         from mad_store.viewer import view
 
         view(self, runs, follow=follow, **options)
+
+    def report(
+        self,
+        runs: Selectors = None,
+        *,
+        output: str | os.PathLike[str] = "report.html",
+        figures: str | os.PathLike[str] | None = None,
+        figure_format: str = "pdf",
+        title: str | None = None,
+        by: str | Sequence[str] = (),
+        text: bool = True,
+        solo: Selectors = None,
+        **options: Any,
+    ) -> Path:
+        """Write a self-contained HTML page, and return its path.
+
+        `figures` is a folder in which to save each figure too. `by` slices the results by tags or by keys of
+        the problems' `meta`. Without `text` the page has no questions or transcripts.
+        """
+        from mad_store.report.writing import write
+
+        files: dict[str, Any] = {"output": output, "figures": figures, "figure_format": figure_format}
+        return write(self, runs, **files, title=title, by=by, text=text, solo=solo, **options)
 
     def tag(
         self, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()

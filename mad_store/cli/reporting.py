@@ -22,18 +22,28 @@ def report(
     ] = None,
     figure_format: Annotated[Literal["pdf", "svg"], typer.Option(help="The format of those files.")] = "pdf",
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The page's heading.")] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLS", help="Also give the results for each value of these meta keys or tags."),
+    ] = None,
+    no_text: Annotated[bool, typer.Option("--no-text", help="Leave out questions and transcripts.")] = False,
     solo: SoloOption = None,
     parser: ParserOption = None,
     store: StoreOption = None,
 ) -> None:
-    """Write one HTML page of tables and plots, ready to send.
+    """Write one HTML page of comparisons and plots, ready to send.
 
-    The page has the summary, the audit, and every plot that the runs support. It needs no network.
+    Each comparison opens to the problems behind it, and names its command. The page needs no network.
 
     \b
     Examples:
       mad report --output report.html
-      mad report task=gsm8k --output gsm8k.html --figures figures
+      mad report task=math --by level --no-text --output math.html --figures figures
     """
-    page = open_store(store).report(**forwarded(locals()))
-    log.info("Wrote %s%s.", page, f", and its figures in {figures}" if figures else "")
+    page = open_store(store).report(**forwarded(locals(), "by", "no_text"), by=by or (), text=not no_text)
+    quoted = (
+        "without questions or transcripts"
+        if no_text
+        else "with questions and transcripts (--no-text omits them)"
+    )
+    log.info("Wrote %s, %s.%s", page, quoted, f" Its figures are in {figures}." if figures else "")

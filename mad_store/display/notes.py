@@ -28,12 +28,14 @@ def show_notes() -> None:
 @contextmanager
 def collected(notes: dict[str, None], level: int, *, alone: bool = False) -> Iterator[None]:
     """Add each note of this level or above to `notes`, once. If `alone`, it goes nowhere else."""
-    before = _LOGGER.handlers, _LOGGER.propagate
+    before, usual = (_LOGGER.handlers, _LOGGER.propagate), _LOGGER.level
     _LOGGER.handlers = [_Notes(notes.setdefault, level), *([] if alone else _LOGGER.handlers)]
     _LOGGER.propagate &= not alone
+    _LOGGER.setLevel(level if alone else usual)
     try:
         yield
     finally:
+        _LOGGER.setLevel(usual)
         _LOGGER.handlers, _LOGGER.propagate = before
 
 

@@ -1,103 +1,69 @@
-"""A study's conditions: its arms, split by what varies within them, each with the one to set it against."""
+"""A study's conditions: its arms, split by whatever varies within them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
-import pandas as pd
-from pandas import DataFrame, Series
+from mad_store.report.runs import Run
 
-from mad_store.schemas.spelling import printable
+K = TypeVar("K", bound=Hashable)
+Factor = Callable[[Run], str | None]
 
+REPEATS = ("seed", "problem_seed", "repeat")
+"""Runs that differ in these alone are draws of one condition."""
 _MOST = 50
-"""Conditions in one arm."""
-_REPEATS = ["seed", "problem_seed"]
-_TRAITS = ["protocol", "budget", "order", "persona", "context", "max_tokens", "problem_set"]
-"""The nearest condition differs in the fewest of these. Not temperature, which protocol and personas set."""
-_PROTOCOLS = {"solo": 0, "sample": 1}
+"""Conditions in one arm, and arms in a study."""
 
 
-class Contrast(NamedTuple):
-    condition: str
-    baseline: str | None
-    pairs: list[tuple[str, str]]
-    """Runs of the baseline, each with its partner in the condition."""
+def value(run: Run, key: str) -> object:
+    """A tag, or else a column."""
+    return run["tags"].get(key, run.get(key))
 
 
-def tag(runs: DataFrame, key: str) -> Series:
-    return runs["tags"].map(lambda tags: dict(tags).get(key))
+def grouped(runs: Iterable[Run], by: Callable[[Run], K]) -> dict[K, list[Run]]:
+    groups = defaultdict(list)
+    for run in runs:
+        groups[by(run)].append(run)
+    return dict(groups)
 
 
-def _factors(runs: DataFrame) -> Iterator[Series]:
+def _factors(runs: Sequence[Run]) -> Iterator[Factor]:
     """What may vary within an arm, in words, the most telling first."""
 
-    def named(label: str, values: Series) -> Series:
-        return values.map(lambda value: label.format(value), na_action="ignore")
+    def named(label: str, key: str) -> Factor:
+        return lambda run: None if value(run, key) is None else label.format(value(run, key))
 
-    yield runs["protocol"]
-    yield runs["agents"].astype(str) + " × " + runs["rounds"].astype(str)
-    yield tag(runs, "order")
-    yield tag(runs, "control")
-    yield named("rung {}", tag(runs, "rung"))
-    yield tag(runs, "personas").fillna(runs["persona"]).where(runs["persona"].notna(), "no personas")
-    yield named("window {:,.0f}", runs["context"])
-    yield named("cap {:,.0f}", runs["max_tokens"])
-    yield named("temperature {}", runs["temperature"])
-    yield runs["persona"]
-    yield runs["roster"]
+    def entry(column: str, key: str) -> Factor:
+        return lambda run: f"{key} {run[column][key]}" if key in run[column] else None
 
-
-def _groups(runs: DataFrame, *columns: str) -> int:
-    return len(runs.drop_duplicates(list(columns)))
-
-
-def conditions(runs: DataFrame) -> Series:
-    """Each run's arm, and whatever else tells it from the arm's other runs of the same team and task."""
-    cell = ["task", "team", *_REPEATS, "condition"]
-    runs = runs.assign(condition=runs["arm"])
-    for factor in _factors(runs):
-        runs["finer"] = runs["condition"] + factor.map(lambda text: "" if pd.isna(text) else f", {text}")
-        for _, arm in runs.groupby("arm"):
-            if _groups(arm, *cell, "finer") > _groups(arm, *cell) and _groups(arm, "finer") <= _MOST:
-                runs.loc[arm.index, "condition"] = arm["finer"]
-    return runs["condition"].map(printable)
-
-
-def contrasts(runs: DataFrame) -> list[Contrast]:
-    """The conditions from the simplest, each against the nearest earlier one that has the same teams."""
-    cell = ["task", "team"]
-    cell += [
-        name
-        for name in _REPEATS
-        if _groups(runs, "condition", *cell, name) > _groups(runs, "condition", *cell)
-    ]
-    runs = runs.assign(
-        budget=runs["agents"] * runs["rounds"], stage=runs["protocol"].map(_PROTOCOLS).fillna(2)
-    )
-    runs = runs.sort_values(["personas", "stage", "budget", "context", "rung", "condition"])
-    runs[[*cell, *_TRAITS]] = runs[[*cell, *_TRAITS]].astype(str).fillna("")
-    earlier: dict[str, dict[tuple[str, ...], tuple[str, ...]]] = {}
-    found = []
-    for condition, members in runs.groupby("condition", sort=False):
-        # Runs that nothing tells apart have no one partner.
-        single = members.drop_duplicates(cell, keep=False)
-        own = dict(
-            zip(
-                map(tuple, single[cell].to_numpy()),
-                map(tuple, single[["run", *_TRAITS]].to_numpy()),
-                strict=True,
-            )
+    yield named("{}", "protocol")
+    yield lambda run: f"{run['agents']} × {run['rounds']}"
+    yield from (named("{}", "order"), named("{}", "control"), named("rung {}", "rung"))
+    yield lambda run: run["persona"] and run["tags"].get("personas", run["persona"])
+    yield lambda run: "with a judge" if run["rule"] == "judge" else None
+    yield from (named("window {:,}", "context"), named("cap {:,}", "max_tokens"))
+    yield from (named("temperature {}", "temperature"), named("{}", "persona"))
+    for column in ("tags", "settings"):
+        yield from (
+            entry(column, key) for key in sorted({k for run in runs for k in run[column]} - {*REPEATS})
         )
-        matches = {
-            name: pairs
-            for name, other in earlier.items()
-            if (pairs := [(other[key], own[key]) for key in own if key in other])
-        }
-        distances = {
-            name: sum(x != y for a, b in pairs for x, y in zip(a[1:], b[1:], strict=True)) / len(pairs)
-            for name, pairs in matches.items()
-        }
-        baseline = min(distances, key=distances.__getitem__, default=None)
-        partners = [] if baseline is None else [(a[0], b[0]) for a, b in matches[baseline]]
-        found.append(Contrast(condition, baseline, partners))
-        earlier[condition] = own
-    return found
+    yield named("{}", "roster")
+    yield named("{:,} problems", "scored")
+
+
+def label(runs: Sequence[Run]) -> None:
+    """Give each run its `arm`, and its `condition`: whatever else tells it from its team's other runs."""
+    tagged = len({run["tags"].get("arm") for run in runs}) <= _MOST
+    for run in runs:
+        run["arm"] = run["condition"] = (tagged and run["tags"].get("arm")) or run["protocol"]
+    for members in grouped(runs, lambda run: run["arm"]).values():
+        cells = [(run["task"], run["squad"], *(value(run, key) for key in REPEATS)) for run in members]
+        traits: list[tuple[str | None, ...]] = [() for _ in members]
+        for factor in _factors(members):
+            if (told := len(set(zip(cells, traits, strict=True)))) == len(members):
+                break
+            finer = [(*own, factor(run)) for own, run in zip(traits, members, strict=True)]
+            if len(set(zip(cells, finer, strict=True))) > told and len(set(finer)) <= _MOST:
+                traits = finer
+        for run, own in zip(members, traits, strict=True):
+            run["condition"] += f" ({', '.join(filter(None, own))})" * any(own)

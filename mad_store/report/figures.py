@@ -1,9 +1,11 @@
 """Which figures there are, and how each is drawn and saved."""
 
 import io
+import logging
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from matplotlib import style
@@ -11,56 +13,66 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from mad_store.report import plots
-from mad_store.schemas.spelling import printable
+from mad_store.report import fonts, plots
+from mad_store.report.series import Panel
+
+log = logging.getLogger(__name__)
 
 
 class Kind(NamedTuple):
-    draw: Callable[[Axes, DataFrame, plots.Styles], None]
+    draw: Callable[[Axes, DataFrame], None]
     title: str
     caption: str
+    command: str | None = None
+    """The one that prints its numbers."""
 
 
 KINDS = {
+    "comparisons": Kind(plots.comparisons, "Differences", "Each comparison above, with its 95% interval."),
     "accuracy": Kind(
         plots.accuracy,
         "Accuracy",
-        "A single run has its 95% Wilson interval. Several have a dot each and a bar at their mean.",
+        "A single run has its 95% Wilson interval. Several have a dot each and a bar at their teams' mean.",
+        "vote",
     ),
-    "rounds": Kind(plots.rounds, "Accuracy by round", "The vote, had the run stopped at that round."),
+    "rounds": Kind(
+        plots.rounds, "Accuracy by round", "The vote, had the run stopped at that round.", "rounds"
+    ),
     "unanimity": Kind(
         plots.unanimity,
         "Unanimity by round",
         "The share of problems on which every seat gives the same parsed answer.",
+        "rounds",
     ),
     "budget": Kind(
         plots.budget,
         "Accuracy against tokens",
-        "A mark per run: its prompt and completion tokens, or its generations where tokens were not "
-        "recorded. A dark line is the vote of k independent samples, the bar for a debate of the same models "
-        "to beat; at most 20 teams have one.",
+        "A mark per condition: its prompt and completion tokens, or its generations where tokens were not "
+        "recorded. The dark curve is the vote of k independent samples from the same teams. A dotted line "
+        "ties a debate to the point on it that has as many generations, which is the one to beat.",
+        "curve",
     ),
     "flips": Kind(
         plots.flips,
         "Flips",
         "Answers that changed between an agent's first round and its last: to right, from right, or neither.",
+        "flips",
     ),
     "influence": Kind(
         plots.influence,
         "Influence by speaking order",
-        "How often the final answer was the strong side's standalone answer, among problems where it was "
-        "exactly one side's. A dot per run, and a bar at their mean.",
+        "How often the final answer was the strong side's standalone answer, among the eligible problems, "
+        "where it was exactly one side's. A dot per run, and a bar at their teams' mean.",
+        "influence",
     ),
-    "personas": Kind(
-        plots.personas,
-        "Persona deltas",
-        "Each run with personas, against the same models and problems without. A bar marks the mean.",
+    "ladder": Kind(
+        plots.ladder, "The persona ladder", "Accuracy from the least diverse team to the most.", "vote"
     ),
-    "ladder": Kind(plots.ladder, "The persona ladder", "Accuracy from the least diverse team to the most."),
     "window": Kind(
         plots.window,
         "Accuracy against window",
         "Runs that were repeated at another window, by arm and agents × rounds.",
+        "vote",
     ),
 }
 
@@ -86,7 +98,7 @@ _UNDATED = {"svg": dict.fromkeys(("Creator", "Date", "Format", "Type")), "pdf": 
 
 class Drawn(NamedTuple):
     kind: str
-    task: str
+    caption: str
     name: str
     """Fit for a file, and unique."""
     saved: dict[str, bytes]
@@ -100,23 +112,33 @@ class Drawn(NamedTuple):
         return re.sub("<[^>]*>", lambda tag: own.sub(rf"\1{self.name}-", tag[0]), svg[svg.index("<svg") :])
 
 
-def draw(
-    data: Mapping[str, DataFrame], runs: DataFrame, tasks: Sequence[str], formats: set[str]
-) -> Iterator[Drawn]:
-    """A figure for each kind and task that has rows. Accuracy on different tasks never shares an axis."""
-    stems = [re.sub(r"[^a-z0-9]+", "-", task.lower())[:60].strip("-") for task in tasks]
-    for kind, spec in KINDS.items():
-        for place, (task, stem) in enumerate(zip(tasks, stems, strict=True), 1):
-            if kind not in data or (rows := data[kind][data[kind]["task"] == task]).empty:
-                continue
-            name = "-".join(filter(None, (kind, stem, str(place) * (stems.count(stem) > 1))))
-            with style.context(["default", _STYLE]), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")
-                figure = Figure(figsize=(5.4, 3.2))
-                spec.draw(figure.subplots(), rows, plots.styles(runs.loc[runs["task"] == task, "series"]))
-                saved = {format: io.BytesIO() for format in formats}
-                for format, file in saved.items():
-                    figure.savefig(file, format=format, metadata=_UNDATED[format])
-            yield Drawn(
-                kind, printable(task), name, {format: file.getvalue() for format, file in saved.items()}
-            )
+def _saved(panel: Panel, format: str) -> bytes:
+    rows = panel.rows
+    families, lacking = fonts.covering(set(rows["line"]))
+    if lacking and format == "pdf":  # An SVG keeps its text, for the reader's fonts to draw.
+        log.warning("No installed font draws some names, so the PDF figures spell their code points.")
+        rows = rows.assign(line=rows["line"].map(lambda name: fonts.spelt(name, lacking)))
+    with (
+        style.context(["default", _STYLE, {"font.family": [*families, "sans-serif"]}]),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure, file = Figure(figsize=(4.8, 2.9)), io.BytesIO()
+        KINDS[panel.kind].draw(figure.subplots(), rows)
+        figure.savefig(file, format=format, metadata=_UNDATED[format])
+    return file.getvalue()
+
+
+def draw(panels: Iterable[Panel], also: str | None) -> Iterator[Drawn]:
+    """Each panel as SVG, and in one more format if asked."""
+    taken = Counter[str]()
+    for panel in panels:
+        stem = re.sub(r"[^a-z0-9]+", "-", f"{panel.kind}-{panel.task.lower()}")[:70].strip("-")
+        taken[stem] += 1
+        name = stem if taken[stem] == 1 else f"{stem}--{taken[stem]}"
+        yield Drawn(
+            panel.kind,
+            panel.caption,
+            name,
+            {format: _saved(panel, format) for format in {"svg", also or "svg"}},
+        )

@@ -1,16 +1,21 @@
 """The report as one HTML page that loads nothing and runs nothing."""
 
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
 import jinja2
 
+from mad_store import __version__
+from mad_store.display.cells import plain
+from mad_store.display.commands import command
+from mad_store.report import evidence, findings
 from mad_store.report.figures import KINDS, Drawn
 from mad_store.schemas import spelling
 
 Row = Mapping[str, Any]
 FAULTS = ("overflowed", "truncated", "unparsed", "empty")
+_MOST_ROWS = 500
+"""Of a table that has a row for each pair of runs, or for each run and slice."""
 
 
 def _shown(value: Any) -> Any:
@@ -27,34 +32,27 @@ def _total(rows: Sequence[Row], column: str) -> int | None:
     return None if None in values else sum(values)
 
 
-def render(
-    *,
-    title: str,
-    runs: Sequence[Row],
-    summary: Sequence[Row],
-    audit: Sequence[Row],
-    figures: Sequence[Drawn],
-    notes: Sequence[str],
-) -> str:
+def render(*, runs: Sequence[Row], audit: Sequence[Row], figures: Sequence[Drawn], **parts: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mad_store.report", "."),
         autoescape=True,
-        undefined=jinja2.StrictUndefined,
         finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    for spell in (spelling.percent, spelling.points, spelling.p_value):
+    for spell in (spelling.percent, spelling.p_value, findings.points, findings.short_p, plain):
         environment.filters[spell.__name__] = lambda value, spell=spell: (
-            spelling.NULL if value is None else spell(value)
+            None if value is None else spell(value)
         )
-    environment.filters["counted"] = spelling.counted
+    environment.filters |= {"counted": spelling.counted, "interval": findings.interval}
     return environment.get_template("page.jinja").render(
-        title=title,
-        version=version("mad-store"),
-        runs=runs,
-        tasks=sorted({task for row in summary for task in row["tasks"]}),
-        summary=summary,
+        **parts,
+        version=__version__,
+        command=command,
+        limits=evidence,
+        most_rows=_MOST_ROWS,
+        runs=sorted(runs, key=lambda run: (run["task"] or "", run["team"] or "")),
+        parsers=sorted({run["read_by"] for run in runs} - {""}),
         faults=FAULTS,
         totals={name: _total(audit, name) for name in ("turns", *FAULTS)},
         affected=sorted(
@@ -66,5 +64,4 @@ def render(
             for kind, spec in KINDS.items()
             if (own := [f for f in figures if f.kind == kind])
         ],
-        notes=notes,
     )

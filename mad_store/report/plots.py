@@ -1,30 +1,37 @@
-"""The report's figures. Each takes one task's rows, whose `series` names a run or an arm."""
+"""The report's figures. Each takes one panel's rows, and gives every team the same weight in a mean."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from pandas import DataFrame, Series
-from scipy.stats import binomtest
 
-Styles = Mapping[str, dict[str, Any]]
-"""Each series' colour and marker, the same in every figure of a task."""
+from mad_store.report.series import CURVE
 
 # Okabe and Ito's colours, which colour-blind readers tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4c9a", "#555555")
 _MARKERS = "osD^vPX"
 _FLIPS = {"corrective": "#009e73", "harmful": "#d55e00", "neutral": "#aaaaaa"}
-_MOST_LINES = 10
+_GUIDE: dict[str, Any] = {"color": "#888888", "linewidth": 0.8, "linestyle": "--"}
 
 
-def styles(series: Iterable[str]) -> Styles:
+def _styles(lines: Iterable[str]) -> dict[str, dict[str, Any]]:
+    """Marks are not clipped, so that one at 0% or 100% shows whole."""
     return {
-        name: {"color": COLOURS[place % len(COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
-        for place, name in enumerate(sorted(set(series)))
+        name: {
+            "color": COLOURS[place % len(COLOURS)],
+            "marker": _MARKERS[place % len(_MARKERS)],
+            "clip_on": False,
+        }
+        for place, name in enumerate(sorted(set(lines)))
     }
+
+
+def _means(rows: DataFrame, by: list[str], values: list[str]) -> DataFrame:
+    return rows.groupby([*by, "squad"])[values].mean().groupby(by).mean()
 
 
 def _wrapped(label: str, width: int) -> str:
@@ -32,27 +39,25 @@ def _wrapped(label: str, width: int) -> str:
 
 
 def _legend(axes: Axes, entries: Sequence[tuple[Any, str]]) -> None:
-    """Under the plot, where long run names hide nothing."""
-    shown = entries[:_MOST_LINES]
-    short = all(len(label) <= 22 for _, label in shown)
+    """Under the plot, where long names hide nothing."""
     axes.legend(
-        [handle for handle, _ in shown],
-        [_wrapped(label, 72) for _, label in shown],
-        title=f"{len(shown)} of {len(entries)} series" if len(shown) < len(entries) else None,
+        [handle for handle, _ in entries],
+        [_wrapped(label, 64) for _, label in entries],
         loc="upper left",
-        bbox_to_anchor=(0, -0.17),
+        bbox_to_anchor=(0, -0.19),
         borderaxespad=0,
-        ncols=3 if short else 1,
+        ncols=2 if all(len(label) <= 28 for _, label in entries) else 1,
     )
 
 
 def _share(axis: Any, label: str) -> None:
-    """At least ten points wide, so that noise does not fill the plot."""
+    """Within 0% and 100%, and at least ten points wide, so that noise does not fill the plot."""
     low, high = axis.get_view_interval()
     if high - low < 0.1:
-        low = min(max((low + high) / 2 - 0.05, min(low, 0)), 0.905)
-        axis.set_view_interval(low, low + 0.1, ignore=True)
-    axis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
+        low = min(max((low + high) / 2 - 0.05, 0), 0.9)
+        high = low + 0.1
+    axis.axes.set(**{f"{axis.axis_name}lim": (max(low, 0), min(high, 1))})
+    axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
     axis.set_label_text(label)
 
@@ -69,140 +74,137 @@ def _doubling(axes: Axes, values: Series, label: str) -> None:
 
 def _rows(axes: Axes, labels: Sequence[str]) -> None:
     """A labelled row per category, from the top."""
-    wrapped = [_wrapped(label, 34) for label in labels]
+    wrapped = [_wrapped(label, 28) for label in labels]
     axes.set_yticks(range(len(labels)), wrapped)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.yaxis.grid(False)
     lines = max(label.count("\n") for label in wrapped) + 1
-    axes.figure.set_size_inches(3.9 if lines > 1 else 4.8, 0.9 + len(labels) * (0.2 + 0.13 * lines))  # type: ignore[union-attr]
+    axes.figure.set_size_inches(3.4, 0.5 + len(labels) * (0.2 + 0.16 * lines))  # type: ignore[union-attr]
 
 
-def _strip(axes: Axes, place: int, values: Any, colour: str) -> None:
+def _strip(axes: Axes, place: int, rows: DataFrame, value: str) -> None:
     """A dot per run, and a bar at their mean."""
-    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(values)) * (len(values) > 1)
+    jitter = np.random.default_rng(0).uniform(-0.25, 0.25, len(rows)) * (len(rows) > 1)
+    dots: dict[str, Any] = {
+        "alpha": max(0.15, min(0.9, 3 / len(rows) ** 0.5)),
+        "markeredgewidth": 0,
+        "markersize": 8,
+    }
+    axes.plot(rows[value], place + jitter, ".", color=COLOURS[0], clip_on=False, **dots)
+    mean = rows.groupby("squad")[value].mean().mean()
     axes.plot(
-        values,
-        place + jitter,
-        ".",
-        color=colour,
-        alpha=max(0.15, min(0.9, 3 / len(values) ** 0.5)),
-        markeredgewidth=0,
-        markersize=8,
+        [mean] * 2, [place - 0.35, place + 0.35], color="black", linewidth=1.2, zorder=1.9, clip_on=False
     )
-    axes.plot([values.mean()] * 2, [place - 0.35, place + 0.35], color="black", linewidth=1.2, zorder=1.9)
 
 
-def _lines(axes: Axes, rows: DataFrame, x: str, y: str, looks: Styles | None = None) -> None:
-    """A line per `line`, through the mean of its runs."""
-    own = styles(rows["line"])
-    entries = []
-    for name, group in rows.groupby("line"):
-        means = group.groupby(x)[y].mean()
-        (handle,) = axes.plot(
-            means.index, means.to_numpy(), **(looks if looks and set(own) <= set(looks) else own)[name]
-        )
-        runs = group["run"].nunique() if looks else 1
-        entries.append((handle, name + f" ({runs:,} runs)" * (runs > 1)))
+def _lines(axes: Axes, rows: DataFrame, x: str, y: str) -> None:
+    means = _means(rows, ["line", x], [y])[y]
+    entries = [
+        (axes.plot(means[name].index, means[name].to_numpy(), **look)[0], name)
+        for name, look in _styles(rows["line"]).items()
+    ]
     _legend(axes, entries)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(11, integer=True, min_n_ticks=1))
 
 
-def accuracy(axes: Axes, rows: DataFrame, looks: Styles) -> None:
-    groups = dict(list(rows.groupby("series")))
-    for place, (name, group) in enumerate(groups.items()):
+def comparisons(axes: Axes, rows: DataFrame) -> None:
+    for place, row in enumerate(rows.to_dict("records")):
+        if not row["off_scale"]:
+            axes.plot(
+                [100 * row["ci_low"], 100 * row["ci_high"]], [place] * 2, color=COLOURS[0], linewidth=1.2
+            )
+        else:
+            axes.text(
+                1.02,
+                place,
+                "wider than\nthe scale",
+                size=7,
+                va="center",
+                transform=axes.get_yaxis_transform(),
+            )
+        axes.plot(100 * row["delta"], place, "o", color=COLOURS[0], clip_on=False)
+    axes.axvline(0, **_GUIDE)
+    _rows(axes, list(rows["line"]))
+    axes.set_xlim(*np.clip(axes.get_xlim(), -100, 100))
+    axes.set_xlabel("difference, in points")
+
+
+def accuracy(axes: Axes, rows: DataFrame) -> None:
+    groups = dict(list(rows.groupby("line")))
+    for place, group in enumerate(groups.values()):
         if len(group) > 1:
-            _strip(axes, place, group["accuracy"], looks[name]["color"])
-            continue
-        run = group.iloc[0]
-        interval = binomtest(round(run["correct"]), int(run["scored"])).proportion_ci(method="wilson")
-        axes.plot(interval, [place, place], color=looks[name]["color"], linewidth=1)
-        axes.plot(run["accuracy"], place, **looks[name])
+            _strip(axes, place, group, "accuracy")
+        else:
+            run = group.iloc[0]
+            axes.plot([run["ci_low"], run["ci_high"]], [place] * 2, color=COLOURS[0], linewidth=1)
+            axes.plot(run["accuracy"], place, "o", color=COLOURS[0], clip_on=False)
     _rows(axes, list(groups))
     _share(axes.xaxis, "accuracy")
 
 
-def rounds(axes: Axes, rows: DataFrame, looks: Styles) -> None:
-    _lines(axes, rows, "round", "accuracy", looks)
+def rounds(axes: Axes, rows: DataFrame) -> None:
+    _lines(axes, rows, "round", "accuracy")
     axes.set_xlabel("round")
     _share(axes.yaxis, "accuracy of the vote")
 
 
-def unanimity(axes: Axes, rows: DataFrame, looks: Styles) -> None:
-    _lines(axes, rows, "round", "unanimous", looks)
+def unanimity(axes: Axes, rows: DataFrame) -> None:
+    _lines(axes, rows, "round", "unanimous")
     axes.set_xlabel("round")
     _share(axes.yaxis, "problems on which all seats agree")
 
 
-def budget(axes: Axes, rows: DataFrame, looks: Styles) -> None:
+def budget(axes: Axes, rows: DataFrame) -> None:
     unit = "tokens" if rows["tokens"].notna().all() else "generations"
-    entries: list[tuple[Any, str]] = []
-    for name, group in rows[~rows["curve"]].groupby("series"):
-        crowd: dict[str, Any] = (
-            {"alpha": 0.4, "markersize": 3, "markeredgewidth": 0} if len(group) > 20 else {}
-        )
-        (handle,) = axes.plot(group[unit], group["accuracy"], linestyle="", zorder=3, **looks[name], **crowd)
-        entries.append((handle, name))
-    curves = dict(list(rows[rows["curve"]].groupby("run")))
-    for place, (name, curve) in enumerate(curves.items()):
-        dashes = ("-", "--", ":")[place] if len(curves) <= 3 else "-"
-        (handle,) = axes.plot(
-            curve[unit],
-            curve["accuracy"],
-            dashes,
-            color="#333333",
-            linewidth=1.2 if len(curves) <= 3 else 0.6,
-            zorder=4,
-        )
-        if len(curves) <= 3 or not place:
-            entries.insert(
-                place, (handle, f"k samples of {name}" if len(curves) <= 3 else "k samples, by team")
-            )
+    marks, samples = rows[rows["line"] != CURVE], rows[rows["line"] == CURVE]
+    samples = samples[samples.groupby("k")["squad"].transform("nunique") == samples["squad"].nunique()]
+    curve, means = (
+        _means(samples, ["k"], [unit, "accuracy"]),
+        _means(marks, ["line"], [unit, "accuracy", "k"]),
+    )
+    entries = []
+    if len(curve):
+        entries.append((axes.plot(curve[unit], curve["accuracy"], color="#333333", linewidth=1.2)[0], CURVE))
+    debates = set(marks.loc[~marks["protocol"].isin(["solo", "sample"]), "line"])
+    for name, look in _styles(marks["line"]).items():
+        spent, right, k = means.loc[name]
+        entries.append((axes.plot(spent, right, linestyle="", zorder=3, markersize=6, **look)[0], name))
+        if name in debates and len(curve) and k <= curve.index.max():
+            x, y = (np.interp(k, curve.index, curve[column]) for column in (unit, "accuracy"))
+            axes.plot([spent, x], [right, y], ":", color=look["color"], linewidth=1)
     _legend(axes, entries)
     _doubling(axes, rows[unit], f"{unit} per problem")
     _share(axes.yaxis, "accuracy")
 
 
-def flips(axes: Axes, rows: DataFrame, _: Styles) -> None:
-    totals = rows.groupby("series")[["pairs", *_FLIPS]].sum()
-    entries = []
-    for step, (kind, colour) in enumerate(_FLIPS.items(), -1):
-        bars = axes.barh(
-            np.arange(len(totals)) + 0.27 * step, totals[kind] / totals["pairs"], 0.27, color=colour
-        )
-        entries.append((bars, kind))
-    _rows(axes, list(totals.index))
+def flips(axes: Axes, rows: DataFrame) -> None:
+    shares = _means(rows.assign(**{kind: rows[kind] / rows["pairs"] for kind in _FLIPS}), ["line"], [*_FLIPS])
+    bars = [
+        axes.barh(np.arange(len(shares)) + 0.27 * step, shares[kind], 0.27, color=colour)
+        for step, (kind, colour) in enumerate(_FLIPS.items(), -1)
+    ]
+    _rows(axes, [f"{name} ({pairs:,} pairs)" for name, pairs in rows.groupby("line")["pairs"].sum().items()])
     _share(axes.xaxis, "share of agent–problem pairs")
-    axes.legend(
-        *zip(*entries, strict=True), loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0
-    )
+    axes.legend(bars, list(_FLIPS), loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
 
 
-def _strips(axes: Axes, rows: DataFrame, by: str, value: str, neutral: float) -> None:
-    groups = dict(list(rows.groupby(by)))
+def influence(axes: Axes, rows: DataFrame) -> None:
+    groups = dict(list(rows.groupby("line")))
     for place, group in enumerate(groups.values()):
-        _strip(axes, place, group[value], COLOURS[0])
-    axes.axvline(neutral, color="#888888", linewidth=0.8, linestyle="--")
-    _rows(axes, list(groups))
-
-
-def influence(axes: Axes, rows: DataFrame, _: Styles) -> None:
-    _strips(axes, rows, "order", "influence", 0.5)
-    axes.set_xlim(-0.03, 1.03)
+        _strip(axes, place, group, "influence")
+    axes.axvline(0.5, **_GUIDE)
+    _rows(axes, [f"{name} ({group['eligible'].sum():,} eligible)" for name, group in groups.items()])
+    axes.set_xlim(0, 1)
     _share(axes.xaxis, "influence of the strong side")
 
 
-def personas(axes: Axes, rows: DataFrame, _: Styles) -> None:
-    _strips(axes, rows.assign(points=100 * rows["delta"]), "line", "points", 0)
-    axes.set_xlabel("accuracy with personas minus without, in points")
-
-
-def ladder(axes: Axes, rows: DataFrame, _: Styles) -> None:
+def ladder(axes: Axes, rows: DataFrame) -> None:
     _lines(axes, rows, "rung", "accuracy")
     axes.set_xlabel("rung, from the least diverse team to the most")
     _share(axes.yaxis, "accuracy")
 
 
-def window(axes: Axes, rows: DataFrame, _: Styles) -> None:
+def window(axes: Axes, rows: DataFrame) -> None:
     _lines(axes, rows, "context", "accuracy")
     _doubling(axes, rows["context"], "window, in tokens")
     axes.set_xticks(sorted(set(rows["context"])))

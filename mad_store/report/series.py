@@ -1,93 +1,160 @@
-"""Results arranged for plotting: which runs share a line, and which are set against each other."""
+"""Results arranged for plotting. A panel holds only lines that share their teams and problems."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
 from pandas import DataFrame
 
-from mad_store.report.conditions import conditions, tag
-from mad_store.schemas.spelling import printable
+from mad_store.db.handle import fetch_all
+from mad_store.report.findings import Finding, off_scale
+from mad_store.report.runs import Run, optional
+from mad_store.schemas.spelling import counted, printable
 
-FEW = 8
-"""Up to this many runs of a task are drawn one by one; else up to as many conditions; else the arms."""
-_MOST_CATEGORIES = 20
-_SHAPE = ["task", "protocol", "agents", "rounds", "roster", "problem_set"]
+if TYPE_CHECKING:
+    from ibis import Table
 
+    from mad_store.db.handle import Selectors
+    from mad_store.store import Store
 
-def labelled(runs: DataFrame) -> DataFrame:
-    """Add each run's `arm`, `condition` and `series`, and the tags that plots use."""
-    arm = tag(runs, "arm").fillna(runs["protocol"])
-    if arm.nunique() > _MOST_CATEGORIES:
-        arm = runs["protocol"]
-    task = runs["task"].fillna("")
-    runs = runs.assign(task=task, arm=arm.map(printable))
-    condition = conditions(runs)
-    pooled = condition.where(condition.groupby(task).transform("nunique") <= FEW, runs["arm"])
-    return runs.assign(
-        condition=condition,
-        series=runs["run"].map(printable).where(task.map(task.value_counts()) <= FEW, pooled),
-        personas=runs["persona"].notna(),
-        order=tag(runs, "order"),
-        rung=pd.to_numeric(tag(runs, "rung"), errors="coerce"),
-        model=runs["model"].fillna("unnamed model").map(printable),
-    )
+log = logging.getLogger(__name__)
+
+CURVE = "k independent samples"
+_MOST_PANELS = 12
+_UNIT = ["task", "problem_set", "squad"]
+_ABOUT = ["run", *_UNIT, "scored", "condition", "rounds", "agents", "order", "persona"]
 
 
-def by_round(rows: DataFrame) -> DataFrame:
-    """Runs of different lengths get lines of their own, or a line's later rounds would be of other runs."""
-    mixed = rows.groupby(["task", "series"])["rounds"].transform("nunique") > 1
-    return rows.assign(
-        line=rows["series"].where(~mixed, rows["series"] + ", " + rows["rounds"].astype(str) + " rounds")
-    )
+class Panel(NamedTuple):
+    kind: str
+    task: str
+    caption: str
+    rows: DataFrame
+    """Each belongs to a `line`."""
 
 
-def largest_samples(runs: DataFrame) -> list[str]:
-    """For each task and team, the sampling run whose curve goes furthest."""
-    samples = runs[(runs["protocol"] == "sample") & (runs["agents"] > 1) & ~runs["assembled"]]
-    samples = samples.sort_values(["agents", "problems"], ascending=False, kind="stable")
-    return list(samples.drop_duplicates(["task", "team"]).groupby("task").head(_MOST_CATEGORIES)["run"])
+def _split(kind: str, rows: DataFrame, least: int = 1) -> Iterator[Panel]:
+    """Teams share a panel if they have the same lines on the same problems. `least` is the lines needed."""
+    if rows.empty:
+        return
+    rows = rows.assign(line=rows["line"].map(printable))
+    rows["lines"] = rows.groupby(_UNIT)["line"].transform(lambda own: "\0".join(sorted(set(own))))
+    groups = [
+        own for _, own in rows.groupby(["task", "problem_set", "lines"]) if own["line"].nunique() >= least
+    ]
+    if len(groups) > _MOST_PANELS:
+        log.warning(
+            "Only the %s largest %s figures of %s are drawn. Select runs for others.",
+            _MOST_PANELS,
+            kind,
+            len(groups),
+        )
+    kept = sorted(sorted(range(len(groups)), key=lambda place: -len(groups[place]))[:_MOST_PANELS])
+    for own in (groups[place] for place in kept):
+        first, teams = own.iloc[0], own["squad"].nunique()
+        team = counted(teams, "team") if teams > 1 else first["squad"].strip("\0")
+        caption = " · ".join(filter(None, (first["task"], team, counted(int(first["scored"]), "problem"))))
+        yield Panel(kind, first["task"], caption, own)
 
 
-def speaking_order(strong: DataFrame, seats: DataFrame) -> DataFrame:
+def _sized(rows: DataFrame, name: str) -> pd.Series:
+    return rows[name] + ", " + rows["agents"].astype(str) + " × " + rows["rounds"].astype(str)
+
+
+def _steps(kind: str, runs: DataFrame, column: str) -> Iterator[Panel]:
+    """Runs that a team repeated at several values of a column. Teams with the same values are pooled."""
+    rows = runs[runs[column].notna()]
+    rows = rows.assign(track=_sized(rows, "arm"))
+    rows = rows[rows.groupby([*_UNIT, "track"])[column].transform("nunique") > 1]
+    for panel in _split(kind, rows.assign(line=rows["track"] + rows[column].astype(str))):
+        yield panel._replace(rows=panel.rows.assign(line=panel.rows["track"].map(printable)))
+
+
+def _order(strong: DataFrame, seats: DataFrame) -> pd.Series:
     """The `order` tag, or else the seats spelt out as S for the strong side's and W for the others."""
     sides = seats.fillna("").merge(strong[["run", "side_model", "side_persona"]].fillna(""), on="run")
     is_strong = (sides["model"] == sides["side_model"]) & (sides["persona"] == sides["side_persona"])
     letters = sides.assign(letter=is_strong.map({True: "S", False: "W"})).sort_values("agent")
-    spelt = strong["run"].map(letters.groupby("run")["letter"].agg("-".join))
-    order = strong["order"].fillna(spelt).astype(str).map(printable)
-    return strong.assign(order=order.where(~strong["personas"], order + ", with personas"))
-
-
-def _by_model(rows: DataFrame) -> DataFrame:
-    """A line per model, and per arm if there are several; by arm alone where that would be too many."""
-    line = rows["model"] if rows["arm"].nunique() == 1 else rows["model"] + ", " + rows["arm"]
-    return rows.assign(line=line if line.nunique() <= _MOST_CATEGORIES else rows["arm"])
-
-
-def persona_deltas(scored: DataFrame) -> DataFrame:
-    """Each run with personas, against the mean of the runs that differ from it only in having none."""
-    alike = [*_SHAPE, "context", "max_tokens"]
-    complete = scored[(scored["status"] == "complete") & scored["rung"].isna()]
-    plain = (
-        complete[complete["persona"].isna()].groupby(alike, dropna=False)["accuracy"].mean().rename("plain")
+    order = (
+        strong["order"].fillna(strong["run"].map(letters.groupby("run")["letter"].agg("-".join))).astype(str)
     )
-    rows = complete[complete["persona"].notna()].merge(plain.reset_index(), on=alike)
-    rows = rows.assign(delta=rows["accuracy"] - rows["plain"])
-    # Opposite traits would cancel in one model's mean.
-    return rows.assign(line=rows["condition"]) if rows["condition"].nunique() > 1 else _by_model(rows)
+    return order.where(strong["persona"].isna(), order + ", with personas")
 
 
-def rungs(scored: DataFrame) -> DataFrame:
-    rows = scored[scored["rung"].notna()]
-    return _by_model(rows[rows.groupby(["task", "model"])["rung"].transform("nunique") > 1])
+def _frame(table: Table) -> DataFrame:
+    return pd.DataFrame(fetch_all(table), columns=table.columns)
 
 
-def windows(scored: DataFrame) -> DataFrame:
-    """The runs that were repeated at another window. A line pools only runs that have the same windows."""
-    rows = scored[scored["context"].notna() & (scored["status"] == "complete")]
-    sizes = rows.groupby([*_SHAPE, "persona"], dropna=False)["context"]
-    rows = rows.assign(windows=sizes.transform(lambda found: hash(frozenset(found)) % 2**31))[
-        sizes.transform("nunique") > 1
-    ]
-    shape = rows["arm"] + ", " + rows["agents"].astype(str) + " × " + rows["rounds"].astype(str)
-    rows = rows.assign(line=shape)
-    mixed = rows.groupby(["task", "line"])["windows"].transform("nunique") > 1
-    return rows.assign(line=shape.where(~mixed, shape + ", " + rows["model"]))
+def panels(
+    store: Store, runs: Sequence[Run], findings: Sequence[Finding], solo: Selectors, shared: Mapping[str, Any]
+) -> Iterator[Panel]:
+    if findings:
+        differences = [
+            {name: one.row[name] for name in ("delta", "ci_low", "ci_high")}
+            | {"line": printable(one.title), "off_scale": off_scale(one.row)}
+            for one in findings
+        ]
+        yield Panel(
+            "comparisons", "", "", pd.DataFrame(differences).astype({"ci_low": float, "ci_high": float})
+        )
+    scored = pd.DataFrame(
+        run
+        | {
+            "task": run["task"] or "",
+            "line": run["condition"],
+            **{t: run["tags"].get(t) for t in ("order", "rung")},
+        }
+        for run in runs
+        if run["scored"]
+    )
+    if scored.empty:
+        return
+    scored = scored.astype(dict.fromkeys(("tokens", "generations", "context"), float))
+    scored["rung"] = pd.to_numeric(scored["rung"], errors="coerce")
+
+    def about(table: Table) -> DataFrame:
+        rows = _frame(table)
+        rows = rows.drop(columns=_ABOUT[1:], errors="ignore").merge(scored[_ABOUT], on="run")
+        return rows.assign(line=rows["condition"])
+
+    def named(chosen: Any) -> list[str]:
+        return list(scored.loc[chosen, "run"])
+
+    yield from list(_split("accuracy", scored, least=2)) or _split("accuracy", scored)
+    if longer := named(scored["rounds"] > 1):
+        rounds = about(store.rounds(longer, **shared)).dropna(subset="accuracy")
+        # Else a line's later rounds would be of other runs than its first.
+        mixed = rounds.groupby("condition")["rounds"].transform("nunique") > 1
+        rounds.loc[mixed, "line"] += ", " + rounds["rounds"].astype(str) + " rounds"
+        yield from _split("rounds", rounds)
+        yield from _split("unanimity", rounds[rounds["agents"] > 1])
+    marks = [scored.assign(k=scored["agents"] * scored["rounds"])]
+    samples = scored[(scored["protocol"] == "sample") & (scored["agents"] > 1) & ~scored["assembled"]]
+    samples = samples.assign(plain=samples["persona"].isna()).sort_values(
+        ["plain", "agents"], ascending=False
+    )
+    if largest := list(samples.drop_duplicates(_UNIT)["run"]):
+        with optional("The sampling curve"):
+            curves = about(store.curve(largest, **shared)).dropna(subset="accuracy")
+            marks.append(curves.assign(line=CURVE, generations=curves["k"]).astype({"tokens": float}))
+    yield from _split("budget", pd.concat(marks, ignore_index=True), least=2)
+    sequential, flips = scored["protocol"] == "sequential", []
+    # Apart, since a sequential run's flips need solo runs that may not be there.
+    for chosen, own in ((named(~sequential & (scored["rounds"] > 1)), None), (named(sequential), solo)):
+        with optional("A plot of flips"):
+            flips += [about(store.flips(chosen, solo=own, **shared))] if chosen else []
+    if flips:
+        yield from _split("flips", pd.concat(flips, ignore_index=True).loc[lambda rows: rows["pairs"] > 0])
+    sides = (scored["model"].fillna("") + scored["persona"].fillna("")).str.contains("+", regex=False)
+    if mixed_teams := named(sequential & sides):
+        with optional("The plot of influence"):
+            won = store.influence(mixed_teams, solo=solo, **shared)
+            strong = about(won.rename(side_model="model", side_persona="persona"))
+            strong = strong[strong["strong"].eq(True) & strong["influence"].notna()]
+            seats = _frame(store.seats.select("run", "agent", "model", "persona"))
+            yield from _split("influence", strong.assign(line=_order(strong, seats)))
+    yield from _steps("ladder", scored, "rung")
+    yield from _steps("window", scored, "context")

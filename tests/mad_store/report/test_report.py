@@ -1,214 +1,227 @@
 import re
-from html.parser import HTMLParser
 
 import pytest
-from matplotlib.figure import Figure
-from statsmodels.stats.proportion import proportion_confint
 
-from mad_store import Store
-from mad_store.api.reporting import _frame
-from mad_store.report import plots
-from mad_store.report.series import labelled, persona_deltas
+from mad_store.report import findings
 from tests.debates import HOSTILE, record
+from tests.mad_store.report.pages import Page, answers
 
 
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.attributes, self.words = [], [], []
-        self.feed(path.read_text())
-        self.text = " ".join(" ".join(self.words).split())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.attributes += attributes
-
-    def handle_data(self, data):
-        self.words.append(data)
+@pytest.fixture
+def page(store, tmp_path, monkeypatch):
+    """Writes the report, without its figures, which take most of the time."""
+    monkeypatch.setattr("mad_store.report.series.panels", lambda *_: ())
+    return lambda *runs, **options: Page(store.report(*runs, output=tmp_path / "r.html", **options))
 
 
-def answers(right, agents=3, rounds=2):
-    """Four problems, of which every seat has the first `right` right."""
-    return {str(n): [[1 if n < right else 2] * agents] * rounds for n in range(4)}
+def compared(page):
+    return [" ".join(words) for words in page.commands if words[0] == "compare" and "--by" not in words]
 
 
-@pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    store = Store(tmp_path_factory.mktemp("report") / "study.mad")
-    record(store, "debate", answers(2), context=4096)
-    record(store, "narrow", answers(1), context=1024)
-    record(store, "persona", answers(3), context=4096, personas=["a", "b", "c"])
-    record(store, "sample", answers(3, 6, 1), protocol="sample")
-    for rung in (0, 10):
-        record(
-            store, f"rung{rung}", answers(1 + rung // 5), personas=["a", "b", str(rung)], tags={"rung": rung}
-        )
-    record(store, "strong", answers(3, 1, 1), protocol="solo", models=["big"])
-    record(store, "weak", answers(0, 1, 1), protocol="solo", models=["small"])
-    record(store, "order", answers(2), protocol="sequential", models=["small", "big", "small"])
-    return store
+def arms(store, model, control, debate, **settings):
+    record(store, f"{model}-c", answers(control, 6, 1), protocol="sample", models=[model] * 6, **settings)
+    record(store, f"{model}-d", answers(debate), models=[model] * 3, tokens=20, **settings)
 
 
-def test_every_supported_plot_is_on_one_self_contained_page(study, tmp_path):
-    page = Page(study.report(output=tmp_path / "new" / "r.html", figures=tmp_path / "figures"))
-    kinds = [
-        "accuracy",
-        "rounds",
-        "unanimity",
-        "budget",
-        "flips",
-        "influence",
-        "personas",
-        "ladder",
-        "window",
+def test_it_opens_with_debate_against_its_control_and_each_command_runs(mad, store, page):
+    for model, control, debate in (("a", 3, 2), ("b", 4, 1), ("c", 1, 2)):
+        arms(store, model, control, debate)
+    for model, right in (("a", 0), ("b", 1), ("lone", 4)):
+        record(store, f"{model}-s", answers(right, 1, 1), protocol="solo", models=[model])
+    found = page()
+    assert compared(found) == [
+        "compare protocol=sample protocol=debate --pair team",
+        "compare protocol=solo protocol=sample --pair team",
     ]
-    assert {file.name for file in (tmp_path / "figures").iterdir()} == {f"{kind}-sums.pdf" for kind in kinds}
-    assert (tmp_path / "figures" / "budget-sums.pdf").read_bytes().startswith(b"%PDF")
-    assert page.tags.count("svg") == len(kinds)
-    assert "k samples of sample" in page.text
-    assert "persona m sums debate 3 2 plurality 4 75.0% 0 120" in page.text
-    ids = [value for name, value in page.attributes if name == "id"]
-    links = [value for name, value in page.attributes if name in ("src", "href", "xlink:href")]
-    links += re.findall(r"url\((.*?)\)", " ".join(value for _, value in page.attributes))
-    assert set(links) <= {f"#{name}" for name in ids}
-    assert not {"script", "link", "img"} & set(page.tags)
-
-
-def test_plots_get_the_right_numbers(study):
-    data = study._plot_data(labelled(_frame(study._scored_runs(study._scope().names, None))), None, None)
-
-    def values(kind, *columns):
-        return sorted(map(tuple, data[kind][list(columns)].to_numpy()))
-
-    assert values("personas", "run", "delta") == [("persona", 0.25)]
-    assert values("window", "context", "accuracy") == [(1024, 0.25), (4096, 0.5)]
-    assert values("ladder", "rung", "accuracy") == [(0, 0.25), (10, 0.75)]
-    # The sides differ on three problems, and the debate ends on the strong side's answer in two.
-    assert values("influence", "order", "influence") == [("W-S-W", pytest.approx(2 / 3))]
-
-
-def test_personas_are_set_against_the_same_seating_and_problems(store):
-    record(store, "persona", answers(3), models=["w", "w", "s"], personas=[None, None, "rude"])
-    record(store, "plain", answers(1), models=["w", "w", "s"])
-    record(store, "reseated", answers(4), models=["w", "s", "w"])
-    record(
-        store, "elsewhere", {f"other {n}": turns for n, turns in answers(4).items()}, models=["w", "w", "s"]
+    [row] = mad(*found.commands[0], "--format", "json").rows
+    low, high = (f"{100 * row[name]:+.1f}".replace("-", "−") for name in ("ci_low", "ci_high"))
+    assert row["ci_low"] < -1
+    assert (
+        f"Comparisons debate did not beat its control: −25.0 points (95% interval {low} to {high}, "
+        f"wider than the scale of ±100, p = {row['p']:.2f}), at 2.0 times the tokens. "
+        "41.7% against 66.7%, on 3 pairs of runs and 4 paired problems."
+    ) in found.text
+    # The lone model would have made solo the best.
+    assert (
+        "87.5% against 12.5%, on 2 pairs of runs and 4 paired problems. 2 runs had no partner." in found.text
     )
-    deltas = persona_deltas(labelled(_frame(store._scored_runs(store._scope().names, None))))
-    assert deltas[["run", "delta"]].to_numpy().tolist() == [["persona", 0.5]]
+    assert all(mad(*command).code == 0 for command in found.commands[:4])
 
 
-def test_opposite_personas_get_a_row_each(store):
-    for persona, right in ((None, 2), ("rude", 1), ("warm", 3)):
-        record(store, str(persona), answers(right), personas=[None, None, persona])
-    deltas = persona_deltas(labelled(_frame(store._scored_runs(store._scope().names, None))))
-    assert deltas[["line", "delta"]].to_numpy().tolist() == [["debate, rude", -0.25], ["debate, warm", 0.25]]
+def test_one_pair_gets_mcnemars_p_and_opens_to_its_problems(store, page):
+    record(store, "c", {"f": [[2] * 4], "b": [[1] * 4], "same": [[1] * 4]}, protocol="sample")
+    debate = {"f": [[2, 2], [1, 1]], "b": [[1, 1], ["Persuaded. Answer: 7", 7]], "same": [[1, 1]] * 2}
+    record(store, "d", debate)
+    found = page()
+    assert found.commands[0] == ["diff", "c", "d"]
+    assert "p = 1.0), at the same tokens" in found.text
+    assert "1 fixed problem f · gold 1 · vote 2 ✗ → 1 ✓ What is f?" in found.text
+    assert "1 broken problem b · gold 1 · vote 1 ✓ → 7 ✗ What is b?" in found.text
+    assert "round 1 1 ✓ 1 ✓ round 2 7 ✗↓ 7 ✗↓" in found.text
+    assert "Persuaded. Answer: 7" in found.text
+    assert "What is same?" not in found.text
+    assert "This page quotes questions" in found.text
+    bare = page(text=False)
+    assert "round 2 7 ✗↓ 7 ✗↓" in bare.text
+    assert not re.search("What is|Persuaded", bare.text)
+    assert "written without questions or transcripts" in bare.text
 
 
-def test_the_summary_pairs_arms_and_the_audit_counts(mad, store, tmp_path):
-    cut = {"completion": "So", "finish_reason": "length", "overflow": False}
-    record(store, "solo", answers(1, 1, 1) | {"3": [[cut]]}, protocol="solo", tokens=None)
-    record(store, "sample", answers(3, 3, 1), protocol="sample", tokens=None)
-    result = mad("report", "--output", tmp_path / "r.html", "--figures", tmp_path, "--figure-format", "svg")
-    assert (result.code, result.out) == (0, "")
-    text = Page(tmp_path / "r.html").text
-    assert "sums solo 25.0% 1 run sample against solo 75.0% 1 run +50.0 (" in text
-    assert "All runs 16 0 1 (6.2%) 1 (6.2%) 0 solo 4 0 1 (25.0%)" in text
-    assert "generations per problem" in (tmp_path / "budget-sums.svg").read_text()
-    assert "Accuracy by round" not in text
+def test_the_evidence_is_bounded(store, page):
+    long = "word " * 20_000 + "Answer: 1"
+    record(store, "c", answers(0, 2, 1, 40), protocol="sample")
+    record(store, "d", {str(n): [[long]] * 2 for n in range(40)})
+    found = page()
+    assert "The first 15 of 40 fixed" in found.text
+    assert found.text.count("characters left out …] ") == found.text.count("word Answer: 1") == 2
+    assert len(found.text) < 20_000
 
 
-def test_equal_runs_get_no_interval_and_a_note(store, tmp_path):
-    record(store, "solo", answers(2, 1, 1), protocol="solo")
-    record(store, "sample", answers(2, 3, 1), protocol="sample")
-    text = Page(store.report(output=tmp_path / "r.html")).text
-    assert "50.0% 1 run 0.0 (no interval)" in text
-    assert "sample on sums: No problem changed" in text
+def test_runs_without_a_model_are_no_team(store, page, tmp_path):
+    rows = [
+        f"{run},{n},{agent},1,Answer: 1,1"
+        for run in "xy"
+        for n in range(2)
+        for agent in range(1 + (run == "y"))
+    ]
+    (file := tmp_path / "t.csv").write_text("\n".join(["run,problem,agent,round,completion,gold", *rows]))
+    store.import_(file, task="sums")
+    text = page().text
+    assert "so nothing is compared" in text
+    assert "These runs name no model, so none is taken to share a team with another: x, y." in text
 
 
-def test_the_wilson_interval_counts_only_problems_with_a_gold(store):
-    with store.record("half", models=["m"], protocol="solo") as recorder:
-        for n in range(20):
-            recorder.problem(str(n), question=f"What is {n}?", gold="1" if n < 10 else None)
-            recorder.turn(str(n), 0, 1, f"Answer: {1 if n < 8 else 2}")
-    frame, axes = labelled(_frame(store._scored_runs(["half"], None))), Figure().subplots()
-    plots.accuracy(axes, frame, plots.styles(["half"]))
-    assert list(axes.lines[0].get_xdata()) == pytest.approx(proportion_confint(8, 10, method="wilson"))
+def test_a_short_run_is_compared_on_what_it_shares(store, page):
+    record(store, "c", answers(2, 6, 1, 10), protocol="sample")
+    record(store, "d", answers(1, problems=2))
+    assert "50.0% against 100.0%, on 1 pair of runs and 2 paired problems" in page().text
 
 
-def summary(store, seeds=None):
-    frame = _frame(store._scored_runs(store._scope().names, None))
-    frame = labelled(frame.assign(seed=seeds))
-    return {
-        row["condition"]: (row["baseline"], cell["accuracy"], cell["test"] and cell["test"]["delta"])
-        for row in store._conditions(frame, None)
-        for cell in row["tasks"].values()
-    }
+def test_a_debate_without_a_control_meets_its_first_round(store, page):
+    for model in "ab":
+        record(store, model, {"p": [[1, 1], [2, 2]], "q": [[1, 1], [1, 1]]}, models=[model] * 2)
+    found = page()
+    assert compared(found) == ["compare protocol=debate protocol=debate --pair run --round-a 1"]
+    assert (
+        "the last round of debate against its first round, untested: −50.0 points (no interval, no p)"
+        in found.text
+    )
 
 
-def test_orders_and_personas_within_an_arm_are_conditions(store):
-    def run(name, right, models, arm, **settings):
+def titles(page):
+    found = re.findall(r"A is (.*?) and B is (.*?)\. Each pair", page.text)
+    return {b: a for a, b in found if "first round" not in a}
+
+
+def test_orders_and_personas_within_an_arm_are_conditions(store, page):
+    def run(name, models, arm, **settings):
         tags = {"arm": arm, "order": "-".join("W" if model == "w" else "S" for model in models)}
-        record(store, name, answers(right), protocol="sequential", models=list(models), tags=tags, **settings)
+        record(
+            store,
+            name,
+            answers(2, rounds=1),
+            protocol="sequential",
+            models=list(models),
+            tags=tags,
+            **settings,
+        )
 
-    run("a first", 4, "aww", "debate")
-    run("a last", 2, "wwa", "debate")
-    run("b first", 3, "bww", "debate")
-    run("b last", 0, "wwb", "debate")
-    run("rude", 3, "wwa", "personality", personas=[None, None, "rude"])
-    run("warm", 1, "wwa", "personality", personas=[None, None, "warm"])
-    assert summary(store) == {
-        "debate, S-W-W": (None, 7 / 8, None),
-        "debate, W-W-S": ("debate, S-W-W", 2 / 8, -5 / 8),
-        # Against team a alone, in the same order.
-        "personality, rude": ("debate, W-W-S", 3 / 4, 1 / 4),
-        "personality, warm": ("debate, W-W-S", 1 / 4, -1 / 4),
+    run("first", "aww", "debate")
+    run("last", "wwa", "debate")
+    run("rude", "wwa", "personality", personas=[None, None, "rude"])
+    run("warm", "wwa", "personality", personas=[None, None, "warm"])
+    assert titles(page()) == {
+        "debate (W-W-S)": "debate (S-W-W)",
+        "personality (rude)": "debate (W-W-S)",
+        "personality (warm)": "debate (W-W-S)",
     }
 
 
-def test_each_debate_meets_the_control_of_its_own_budget(store):
-    record(store, "solo", answers(1, 1, 1), protocol="solo")
-    for rounds, control, debate in ((2, 2, 3), (3, 4, 1)):
-        record(store, f"c{rounds}", answers(control, 3 * rounds, 1), protocol="sample")
-        record(store, f"d{rounds}", answers(debate, 3, rounds))
-    found = summary(store)
-    assert found["sample, 6 × 1"] == ("solo", 2 / 4, 1 / 4)
-    assert found["debate, 3 × 2"] == ("sample, 6 × 1", 3 / 4, 1 / 4)
-    assert found["debate, 3 × 3"] == ("sample, 9 × 1", 1 / 4, -3 / 4)
+def test_each_debate_meets_the_control_of_its_own_budget(store, page):
+    for rounds in (2, 3):
+        record(store, f"c{rounds}", answers(2, 3 * rounds, 1), protocol="sample")
+        record(store, f"d{rounds}", answers(2, 3, rounds))
+    assert page().commands[:2] == [["diff", "c2", "d2"], ["diff", "c3", "d3"]]
 
 
-def test_repeats_pair_by_seed_and_twins_with_nothing(store):
-    for seed, control, debate in ((0, 0, 1), (1, 1, 4)):
-        record(store, f"c{seed}", answers(control, 6, 1), protocol="sample")
-        record(store, f"d{seed}", answers(debate))
-    assert summary(store, [0, 1, 0, 1])["debate"] == ("sample", 5 / 8, 4 / 8)
-    record(store, "twin of d1", answers(4))
-    assert summary(store, [0, 1, 0, 1, 1])["debate"] == ("sample", 9 / 12, 1 / 4)
+def test_repeats_pair_by_their_tag_and_twins_with_nothing(mad, store, page):
+    for repeat, control, debate in ((0, 0, 1), (1, 1, 4), (2, 2, 2)):
+        record(store, f"c{repeat}", answers(control, 6, 1), protocol="sample", tags={"repeat": repeat})
+        record(store, f"d{repeat}", answers(debate), tags={"repeat": repeat})
+    record(store, "twin", answers(0), tags={"repeat": 2})
+    found = page()
+    assert compared(found)[0] == "compare protocol=sample run=d0|d1 --pair team,repeat"
+    assert mad(*found.commands[0], "--format", "json").rows[0]["delta"] == 0.5
+    assert "Nothing tells these runs apart, so none is set against another: d2, twin." in found.text
+
+
+@pytest.fixture
+def judged(store, tmp_path):
+    """The debaters are right at level 1, and the judge everywhere."""
+    rows = ["problem,agent,round,role,completion,gold,model,level"]
+    for n in range(8):
+        level = 1 + (n >= 2)
+        rows += [f"{n},{agent},1,debater,Answer: {level},1,m,{level}" for agent in (0, 1)]
+        rows.append(f"{n},2,1,judge,Answer: 1,1,big,{level}")
+    (file := tmp_path / "judged.csv").write_text("\n".join(rows))
+    store.import_(file, protocol="debate")
+
+
+def test_a_judge_meets_the_plurality_of_the_same_turns_in_each_slice(judged, page):
+    found = page(by="level")
+    assert found.commands[0] == ["diff", "judged", "judged", "--rule-a", "plurality"]
+    assert "the judge of debate beat the debaters' plurality: +75.0 points" in found.text
+    assert "p = 0.031)" in found.text  # 2 / 2**6
+    assert re.search(r"1 1 2 100.0% 100.0% 0.0 – 1.0000 2 1 6 0.0% 100.0% \+100.0 – 0.031", found.text)
+    assert "judged · 2 100.0% 61.0% to 100.0% 6" in found.text
+
+
+def test_where_holds_for_the_whole_page(judged, page):
+    found = page(where="level = 2")
+    assert "Only the problems where level = 2" in found.text
+    assert "100.0% against 0.0%, on 1 pair of runs and 6 paired problems" in found.text
+    assert "All runs 18 " in found.text
+    assert all("level = 2" in command for command in found.commands)
+
+
+def test_runs_and_the_audit_have_their_counts(mad, store, page, tmp_path):
+    cut = {"completion": "So", "finish_reason": "length", "overflow": False}
+    record(store, "solo", answers(1, 1, 1) | {"3": [[cut]]}, protocol="solo")
+    result = mad("report", "--output", tmp_path / "r.html", "--no-text")
+    assert (result.code, result.out) == (0, "")
+    assert "without questions or transcripts" in result.err
+    text = Page(tmp_path / "r.html").text
+    assert re.search(r"answers read by mad-\d", text)
+    assert "plurality · m 25.0% 4.6% to 69.9% 4 0 1 0 20" in text  # One undecided.
+    assert "All runs 4 0 1 (25.0%) 1 (25.0%) 0" in text
+
+
+@pytest.mark.parametrize(
+    ("p", "text"), [(0.1996, "0.20"), (0.0496, "0.0496"), (0.0058, "0.0058"), (2e-9, "2.0e-09")]
+)
+def test_a_short_p_never_crosses_the_level(p, text):
+    assert findings.short_p(p) == text
 
 
 def test_hostile_text_stays_text(store, tmp_path):
-    for run in (HOSTILE, '_$x^$ id="a"'):
-        record(store, run, answers(2), models=[HOSTILE] * 3, task="../" + HOSTILE, tags={"arm": run})
+    for run, said in ((HOSTILE, 1), ('_$x^$ id="a"', f"{HOSTILE}\nAnswer: 2")):
+        record(store, run, {HOSTILE: [[said]]}, models=[HOSTILE], task="../" + HOSTILE, tags={"arm": run})
     path = store.report(output=tmp_path / "r.html", figures=tmp_path / "figures", title=HOSTILE)
     page = Page(path)
     assert "script" not in page.tags
-    assert "<script>alert(1)</script> $\\frac$" in page.text
-    assert "\x1b" not in path.read_text()
+    assert "What is [bold red]x[/] \\x1b]0;title" in page.text
+    assert "<script>alert(1)</script> $\\frac$ =1+1 Answer: 2" in page.text
+    assert not set("\x1b\u202e") & set(path.read_text())
     assert '_$x^$ id="a"</text>' in path.read_text()
     assert all(re.fullmatch(r"[a-z0-9-]+\.pdf", file.name) for file in (tmp_path / "figures").iterdir())
 
 
-def test_what_cannot_be_drawn_is_explained(mad, store, tmp_path):
-    record(store, "order", answers(2), protocol="sequential", models=["a", "b", "a"])
+def test_runs_without_scores_get_a_page(mad, store, tmp_path):
     with store.record("essays", models=["m"], protocol="solo") as recorder:
         recorder.problem("p", question="Who?", reference="She.")
         recorder.turn("p", 0, 1, "Her.")
     with store.record("unstarted", models=["m"]):
         pass
-    result = mad("report", "--output", tmp_path / "r.html")
-    assert result.code == 0
-    assert "The plot of influence is left out" in result.err
-    assert "The plot of influence is left out" in Page(tmp_path / "r.html").text
     for run in ("essays", "unstarted"):
         assert mad("report", run, "--output", tmp_path / "r.html").code == 0
         assert "svg" not in Page(tmp_path / "r.html").tags

@@ -1,0 +1,140 @@
+"""A contrast's numbers, which are those of the command named beside them, and their plain words."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mad_store.db.handle import fetch_all
+from mad_store.display.commands import command
+from mad_store.display.notes import collected
+from mad_store.report.contrasts import Contrast
+from mad_store.report.naming import selector
+from mad_store.report.runs import Run, optional
+from mad_store.schemas import spelling
+
+if TYPE_CHECKING:
+    from mad_store.store import Store
+
+Row = dict[str, Any]
+_LEVEL = 0.05
+_MOST_SLICES = 60
+
+
+class Slices(NamedTuple):
+    key: str
+    rows: list[Row]
+    command: str
+
+
+class Finding(NamedTuple):
+    contrast: Contrast
+    row: Row
+    """That of `compare`. With one pair of runs it is that of `diff`, under `compare`'s names."""
+    command: str
+    options: Mapping[str, Any]
+    cells: list[Row]
+    """The pairs of runs."""
+    slices: list[Slices]
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        metric = f"{self.options['metric']}: " if "metric" in self.options else ""
+        return f"{metric}{self.contrast.words_b} against {self.contrast.words_a}"
+
+    @property
+    def verdict(self) -> str:
+        a, b, p, delta = self.contrast.words_a, self.contrast.words_b, self.row["p"], self.row["delta"]
+        if "metric" in self.options:
+            way = "more" if delta > 0 else "less"
+            clear = p is not None and p < _LEVEL
+            return f"{b} was {'' if clear else 'not clearly '}{self.options['metric']} {way} often than {a}"
+        if p is None:
+            return f"{self.title}, untested"
+        if p < _LEVEL:
+            return f"{b} {'beat' if delta > 0 else 'did worse than'} {a}"
+        return f"{b} did not {'clearly ' * (delta > 0)}beat {a}"
+
+    @property
+    def price(self) -> str | None:
+        """What B spent, against A."""
+        for unit in ("tokens", "generations"):
+            if (a := self.row.get(f"{unit}_a")) and (b := self.row.get(f"{unit}_b")):
+                ratio = f"{b / a:.1f}" if b >= 1.1 * a else f"{b / a:.2f}"
+                return f"at {'the same' if a == b else f'{ratio} times the'} {unit}"
+        return None
+
+
+def points(difference: float) -> str:
+    return spelling.points(difference).replace("-", "−")
+
+
+def off_scale(row: Row) -> bool:
+    return row["ci_low"] is not None and (row["ci_low"] < -1 or row["ci_high"] > 1)
+
+
+def interval(row: Row) -> str | None:
+    """One without width would read as certainty."""
+    if row["ci_low"] is None or row["ci_low"] == row["ci_high"]:
+        return None
+    return (
+        f"{points(row['ci_low'])} to {points(row['ci_high'])}"
+        + ", wider than the scale of ±100" * off_scale(row)
+    )
+
+
+def short_p(p: float) -> str:
+    """Two digits, unless those would not tell on which side of the level it lies."""
+    return f"{p:#.2g}" if p >= 0.001 and float(f"{p:.2g}") != _LEVEL else spelling.p_value(p)
+
+
+def _one_pair(store: Store, cell: Row, options: Mapping[str, Any]) -> Row:
+    [row] = fetch_all(store.diff(cell["run_a"], cell["run_b"], **options))
+    return row | {
+        "cells": 1,
+        "problems": row["paired"],
+        "mean_a": row["accuracy_a"],
+        "mean_b": row["accuracy_b"],
+    }
+
+
+def _slice(key: str, value: object, where: str | None) -> str:
+    name = key if key.isidentifier() else '"' + key.replace('"', '""') + '"'
+    text = "'" + value.replace("'", "''") + "'" if isinstance(value, str) else value
+    return f"({where}) AND " * bool(where) + (f"{name} IS NULL" if value is None else f"{name} = {text}")
+
+
+def find(
+    store: Store, contrast: Contrast, stored: Sequence[Run], by: Sequence[str], shared: Mapping[str, Any]
+) -> Finding:
+    """`shared` has the options that the whole report is made under."""
+    sides = [selector(store, runs, stored) for runs in (contrast.a, contrast.b)]
+    options, notes = {**contrast.options, **shared}, dict[str, None]()
+    paired = {"pair": list(contrast.pair), **options}
+    with collected(notes, logging.INFO, alone=True):
+        cells = fetch_all(store.compare(*sides, by_cell=True, **paired))
+        # One pair leaves `compare` nothing to test over, and it refers to `diff`.
+        if alone := not cells[1:] and "metric" not in options:
+            names = [cells[0]["run_a"], cells[0]["run_b"]]
+            row, typed = _one_pair(store, cells[0], options), command("diff", names, options)
+        else:
+            [row], typed = fetch_all(store.compare(*sides, **paired)), command("compare", sides, paired)
+    slices = []
+    for key in dict.fromkeys([*["task"] * (len({run["task"] for run in contrast.b}) > 1), *by]):
+        with optional(f"{contrast.words_b} by {key}"), collected({}, logging.INFO, alone=True):
+            rows = fetch_all(store.compare(*sides, by=[key], **paired))
+            if len(rows) > _MOST_SLICES:
+                notes[f"Only the first {_MOST_SLICES} of {len(rows):,} values of {key} are listed."] = None
+            rows, asked = rows[:_MOST_SLICES], command("compare", sides, paired | {"by": key})
+            if alone and rows[1:]:
+                kept = [options | {"where": _slice(key, one[key], options.get("where"))} for one in rows]
+                rows = [
+                    _one_pair(store, cells[0], own) | {key: one[key]}
+                    for one, own in zip(rows, kept, strict=True)
+                ]
+                asked = command("diff", names, kept[0])
+            if rows[1:]:
+                slices.append(Slices(key, rows, asked))
+    return Finding(contrast, row, typed, options, cells, slices, list(notes))

@@ -1,0 +1,75 @@
+"""Each run, with all that the report says of it alone."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from mad_store.db.handle import fetch_all
+from mad_store.schemas.errors import DamageError, MadError
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.store import Store
+
+log = logging.getLogger(__name__)
+
+Run = dict[str, Any]
+_OF_VOTE = ("accuracy", "ci_low", "ci_high", "ties", "undecided", "left_out")
+
+
+@contextmanager
+def optional(part: str) -> Iterator[None]:
+    """A part that the store refuses becomes a note."""
+    try:
+        yield
+    except DamageError:
+        raise
+    except MadError as error:
+        log.warning("%s is left out. %s", part, error)
+
+
+def _by_run(table: Table) -> dict[str, dict[str, Any]]:
+    return defaultdict(dict, {row["run"]: row for row in fetch_all(table)})
+
+
+def gathered(store: Store, runs: list[Run], where: str | None, parser: str | None) -> list[Run]:
+    """Rows of `runs`, each with its vote, its cost per problem and a hash of its scored problems."""
+    names = [run["run"] for run in runs]
+    scope = {"where": where} if where else {}
+    costs = _by_run(store.cost(names, **scope))
+    votes, scored = _by_run(store.vote(names, parser=parser, **scope)), _scored(store, names, parser, scope)
+    turns, seats = store.turns, store.seats
+    parsers = {} if parser else _by_run(turns.group_by("run").agg(names=turns.parser.collect(distinct=True)))
+    seated = _by_run(seats.group_by("run").agg(models=seats.model.collect(order_by="agent")))
+
+    def whole(run: Run) -> Run:
+        name = run["run"]
+        cost = costs[name]
+        return (
+            run
+            | {column: votes[name].get(column) for column in _OF_VOTE}
+            | {unit: cost.get(unit) and cost[unit] / cost["problems"] for unit in ("tokens", "generations")}
+            | {
+                "scored": scored[name].get("problems", 0),
+                "problem_set": str(scored[name].get("hash")),
+                "read_by": parser or ", ".join(sorted(parsers[name].get("names") or ())),
+                "roster": " / ".join(seated[name].get("models") or ()),
+                # Nothing says that two runs without a model's name had the same one.
+                "squad": run["team"] or f"\0{name}",
+            }
+        )
+
+    return list(map(whole, runs))
+
+
+def _scored(
+    store: Store, names: list[str], parser: str | None, scope: dict[str, str]
+) -> dict[str, dict[str, Any]]:
+    votes = store.vote(names, parser=parser, by_problem=True, **scope)
+    votes = votes.filter(votes.correct.notnull())
+    return _by_run(votes.group_by("run").agg(problems=votes.count(), hash=votes.problem_key.hash().bit_xor()))
