@@ -53,7 +53,7 @@ _LAYOUTS = [
 ]
 
 
-def _split_options(text: str) -> tuple[str, tuple[str, ...]] | None:
+def split_options(text: str) -> tuple[str, tuple[str, ...]] | None:
     for first, later, label in _LAYOUTS if _SECOND_LABEL.search(text) else ():
         question, found, rest = text.rpartition(first + label.format("A"))
         options = []
@@ -87,7 +87,7 @@ def unwrap(
         start = lead.end()
     tail = _TAIL.search(question, max(start, len(question) - _TAIL_WITHIN))
     question = question[start : tail.start() if tail else None].rstrip() or question
-    split = _split_options(question)
+    split = split_options(question)
     if choices:
         repeated = split and split[1] == tuple(choice.strip() for choice in choices)
         return split[0] if split and repeated else question, tuple(choices)

@@ -1,108 +1,96 @@
-"""Numbers as models write them, and their exact values."""
+"""Plain numbers as people write them, and their exact values. Most answers need nothing more."""
 
 import re
 from decimal import Context, Decimal, Inexact
+from fractions import Fraction
 
-from mad_store.generators.answers.prose import LEAD, MARKUP, pattern, skip
+from mad_store.generators.answers.languages import LANGUAGES, any_of, thousands_marks
+from mad_store.generators.answers.prose import REACH, pattern
 
 DIGITS = 1000
-"""A number with more digits, or a larger exponent, is no answer."""
+"""A value with more digits is not worked out."""
 
-_GLYPHS = {"½": (1, 2), "⅓": (1, 3), "⅔": (2, 3), "¼": (1, 4), "¾": (3, 4), "⅕": (1, 5), "⅛": (1, 8)}
-_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_MULTIPLES = _SCALES | {"k": 10**3, "m": 10**6, "b": 10**9, "bn": 10**9}
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen"
+    "seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety hundred "
+    "thousand lakh million crore billion trillion"
 )
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = dict(zip(f"{_SMALL} {_TENS}".split(), (*range(20), *range(20, 100, 10)), strict=True))
-_SYMBOLS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻−–", "0123456789---", "{}(),\\! \xa0\u2009\u202f")
+_VALUES = (*range(20), *range(20, 101, 10), *(10**power for power in (3, 5, 6, 7, 9, 12)))
+_ENGLISH = dict(zip(_SMALL.split(), _VALUES, strict=True))
+_WORDS = _ENGLISH | {word: int(value) for one in LANGUAGES for word, value in one.get("numbers", {}).items()}
+# The 千 of 千克 and 千米 is "kilo".
+NUMBER_WORD = rf"{any_of('numbers', *_ENGLISH)}(?!(?<=千)[克米瓦卡])"
 
-_DECIMAL = (
-    r"(?:[1-9]\d{0,2}(?:(?:,(?:\\!)?|\{,\}|\\[, ]|[\xa0\u2009\u202f]| (?=0\d\d))\d{3}(?!\d))++"
-    r"|[1-9]\d?(?:,\d\d(?!\d)){1,4}+,\d{3}(?!\d)|\d++)"
-    r"(?:\.\d++)?|(?<![\w.])\.\d++"
+_IN_GROUPS = (
+    r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\! ?|\\[, ]|['’ \xa0\u2009\u202f])\d{3}(?!\d))++"
+    r"|[1-9]\d{0,2}(?:(?:\.\d{3}(?!\d)){2,}+|\.\d{3}(?=,\d))|[1-9]\d?(?:,\d\d(?!\d)){1,4}+,\d{3}(?!\d)"
 )
-_POWER = r"\^[{(]?[-−+]?\d{1,9}+[})]?|⁻?[⁰¹²³⁴-⁹]{1,9}+"
-# As in Pandoc, a `$` that closes a formula has no space before it and no digit after it.
-_FORMULA_END = re.compile(r"[^$\n]{0,80}+(?<![\s\\])\$(?!\d)")
-NUMBER = pattern(
-    r"(?=[-−–\d.\\½⅓⅔¼¾⅕⅛nm])"
-    # A dash after a digit, a word or a bracket subtracts or joins.
-    r"(?P<minus>(?<![\w)\]%-])(?:[-−–]|negative )(?:\\?[$€£¥₹]){0,2}|(?:(?<=[{$])|(?<== ))[-−](?: |\\[,!]))?"
-    r"(?:(?:(?P<whole>\d{1,9}+)(?: |\\,| and )?(?=\\[dt]?frac|[½⅓⅔¼¾⅕⅛]|[1-9]\d?/[1-9]\d?(?![\d.,]\d|\d)))?"
-    rf"(?:\\[dt]?frac\s?(?:\{{ ?(?P<top>-?(?:{_DECIMAL})) ?\}}|(?P<top1>\d))"
-    rf"\s?(?:\{{ ?(?P<under>{_DECIMAL}) ?\}}|(?P<under1>\d))|(?P<glyph>[½⅓⅔¼¾⅕⅛])"
-    rf"|(?<!\d)(?P<over>{_DECIMAL})[/⁄](?P<by>{_DECIMAL}))"
-    rf"|(?<!\d)(?:(?P<money>(?<=[€£¥₹])|(?<=\\\$))|(?P<dollar>(?<=\$)))?(?P<value>{_DECIMAL})"
-    rf"(?:e(?P<e>[-−+]?\d++)|\s?(?:[×x*·]|\\times|\\cdot)\s?10(?P<ten>{_POWER})|(?P<power>{_POWER}))?)"
-    rf"(?:(?: |\s?\\text\{{ ?)(?P<scale>{'|'.join(_SCALES)})\b"
-    # Only money: `5M` may be molar, and `$5k$` or `$5k + 1$` is LaTeX.
-    r"|(?P<short>k|m|bn|(?-i:B))(?![\w^/])(?(money)|(?(dollar)(?! ?[$=]| [-+] )|(?!))))?"
+DECIMAL = rf"(?:{_IN_GROUPS}|\d++)(?:\.\d++)?|(?<![\w.])\.\d++"
+_SPELT = pattern(rf"{NUMBER_WORD}|{DECIMAL}")
+_IN_WORDS = pattern(rf"(?:(?:(?:{DECIMAL}) ?)?{NUMBER_WORD}(?:[ -](?:and )?)?){{1,20}}+(?:{DECIMAL})?")
+_PLAIN = pattern(
+    rf"(?P<sign>[-+]?) ?(?:(?:(?P<whole>\d++)(?: and | ?))??(?:\\frac ?\{{ ?(?P<top>-?(?:{DECIMAL})) ?\}}"
+    rf"\{{ ?(?P<under>{DECIMAL}) ?\}}|(?<!\d)(?P<over>{DECIMAL}) ?/ ?(?P<by>{DECIMAL}))"
+    rf"|(?P<value>{DECIMAL})(?:(?:e| ?[x*] ?10\^[{{(]?)(?P<power>[-+]?\d{{1,3}})[}})]?)?)"
 )
-_WORD = "|".join(sorted([*_WORDS, *_SCALES], key=len, reverse=True))
-IN_WORDS = pattern(
-    rf"(?:{_WORD})(?:(?:[ -]| and )(?:{_WORD})){{0,12}}+\b(?![ -](?:of|that|half|third|quarter))"
-)
-_EXACT = Context(prec=3 * DIGITS, traps=[Inexact])
+_EXACT = Context(prec=4 * DIGITS, traps=[Inexact])
 
 
-def _exact(match: re.Match[str]) -> Decimal:
-    def part(*names: str) -> Decimal:
-        return Decimal(next(filter(None, map(match.group, names)), "0").translate(_SYMBOLS).lstrip("^"))
-
-    if match["value"]:
-        exponent = part("e", "ten", "power")
-        if abs(exponent) > DIGITS:
-            raise OverflowError
-        if match["power"]:
-            return _EXACT.power(part("value"), exponent)
-        return _EXACT.scaleb(part("value"), exponent)
-    top, under = _GLYPHS.get(match["glyph"]) or (part("top", "top1", "over"), part("under", "under1", "by"))
-    top = _EXACT.fma(part("whole"), under, top)
-    try:
-        return _EXACT.divide(top, under)
-    except Inexact:
-        return Decimal(repr(float(top) / float(under)))
+def number_key(value: Fraction) -> str:
+    """The shortest decimal form if there is one, else the fraction in its lowest terms."""
+    if pow(10, 4 * DIGITS, value.denominator):
+        return str(value)
+    return f"{_EXACT.divide(value.numerator, value.denominator).normalize(_EXACT):f}"
 
 
-def shortest(match: re.Match[str]) -> str | None:
-    """A match of NUMBER in its shortest decimal form. None for `1/0`, and for numbers past DIGITS."""
-    if len(written := match[0]) > DIGITS:
-        return None
-    if written.isascii() and written.isdigit():
-        return written.lstrip("0") or "0"
-    short = match["short"]
-    if short and match["dollar"] is not None and _FORMULA_END.match(match.string, match.end()):
-        short = None  # A unit or a variable, as in `$10m.$`
-    try:
-        value = _EXACT.multiply(_exact(match), _MULTIPLES.get((match["scale"] or short or "").lower(), 1))
-    except ArithmeticError:
-        return None
-    if not value.is_finite() or abs(value.adjusted()) > DIGITS:
-        return None
-    return f"{_EXACT.normalize(_EXACT.minus(value) if match['minus'] else _EXACT.plus(value)):f}"
+def rational(key: str | None) -> Fraction | None:
+    """The value of a key that is a plain number."""
+    return Fraction(key) if key and re.fullmatch(r"-?[0-9]+(\.[0-9]+|/[1-9][0-9]*)?", key) else None
 
 
-def spelt(words: str) -> str:
-    total = group = 0
-    for word in re.findall("[a-z]+", words.casefold()):
-        if word == "hundred":
-            group = max(group, 1) * 100
-        elif word in _SCALES:
-            total, group = total + max(group, 1) * _SCALES[word], 0
+def decimal(written: str) -> Fraction:
+    return Fraction(Decimal(re.sub(r"[^-\d.]" if written.count(".") < 2 else r"[^-\d]", "", written)))
+
+
+def plain_number(text: str) -> Fraction | None:
+    """The value of a decimal, a fraction, a mixed number, `3.2 x 10^4`, `1.5 million` or `三十五`."""
+    if found := _PLAIN.fullmatch(text):
+        if found["value"]:
+            value = decimal(found["value"]) * Fraction(10) ** int(found["power"] or 0)
+        elif under := decimal(found["under"] or found["by"]):
+            value = int(found["whole"] or 0) + decimal(found["top"] or found["over"]) / under
         else:
-            group += _WORDS.get(word, 0)
-    return str(total + group)
+            return None
+        return -value if found["sign"] == "-" else value
+    if not _IN_WORDS.fullmatch(text.removeprefix("-")):
+        return None
+    parts: list[Fraction] = []
+    for word in _SPELT.findall(text.lower()):
+        value = Fraction(_WORDS[word]) if word in _WORDS else decimal(word)
+        if word in _WORDS and (value >= 100 or word == "十"):  # It multiplies the smaller parts before it.
+            larger = [part for part in parts if part > value and part.denominator == 1 and len(parts) > 1]
+            parts, value = larger, (sum(parts) - sum(larger) or 1) * value
+        elif parts and parts[-1] % 10:  # `one two` is no sum.
+            return None
+        parts.append(value)
+    return sum(parts, Fraction()) * (-1 if text.startswith("-") else 1)
 
 
-CURRENCY = r"(?:[€£¥₹+]|us\$|(?:usd|eur|gbp|inr|rs)\.?(?![a-z]))"
-OPENING = pattern(rf"{LEAD}(?:{CURRENCY}{LEAD})?")
-_AFTER_ALONE = pattern(rf"{MARKUP}[%€£.]?{MARKUP}")
+_MARKED = re.compile(r"(?<![\d.,])(\d+(?:[. \xa0\u202f]\d{3})*)(,|\{,\}|\.)(\d+)(?![.,]?\d)")
 
 
-def lone_number(text: str) -> str | None:
-    """The value of a text that is a number and nothing else, such as `$1,250.00` or `25%`."""
-    match = NUMBER.match(text, skip(OPENING, text, 0))
-    return shortest(match) if match and _AFTER_ALONE.fullmatch(text, match.end()) else None
+def with_decimal_points(text: str, start: int, stop: int) -> str:
+    """A stretch of a text, with `2,5` and `70.000` respelt as the language around them means them."""
+
+    def respelt(found: re.Match[str]) -> str:
+        whole, mark, rest = found[1], found[2].strip("{}"), found[3]
+        groups = len(rest) == 3 and len(whole) <= 3 and whole != "0"
+        if mark == "." and not groups:
+            return found[0]
+        if marks := thousands_marks(text[max(0, start - REACH) : stop + 80]):
+            groups = groups and (mark in marks or rest.endswith("0"))
+        elif len(rest) == 3 or not ("." in whole or found[2] == "{,}"):
+            return found[0]
+        return re.sub(r"\D", "", whole) + ("" if groups else ".") + rest
+
+    return _MARKED.sub(respelt, text[start:stop])

@@ -1,13 +1,14 @@
 """The option that a statement names, by its label or by its text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from operator import itemgetter
 from string import ascii_uppercase
 
-from mad_store.generators.answers.numbers import stated_number
-from mad_store.generators.answers.numerals import lone_number
+from mad_store.generators.answers.formulas import lone_number
+from mad_store.generators.answers.languages import LETTER, any_of
+from mad_store.generators.answers.markup import tidied
 from mad_store.generators.answers.prose import (
     FILLER,
     LEAD,
@@ -22,32 +23,35 @@ from mad_store.generators.answers.prose import (
     sentence_end,
     skip,
 )
+from mad_store.generators.answers.values import stated_value
 
 Choices = Sequence[str] | None
 
 _PLACEHOLDER = r"x\)(?:[ *]*+(?:is|=))?"
 _BEFORE = pattern(
-    rf"{LEAD}(?:{FILLER}|(?:(?:the )?(?:option|choice|letter|answer)\b|{_PLACEHOLDER}){LEAD}){{0,5}}+"
+    rf"{LEAD}(?:(?:{FILLER}|(?:the )?{any_of('option', 'option', 'options', 'choice', 'letter', 'answer')}"
+    rf"|{_PLACEHOLDER}){LEAD}){{0,5}}+"
 )
 # `A` and `I` before a word are the article and the pronoun, unless that word cannot follow them.
 _NOT_A_WORD = r"(?![ ][a-z])|(?= (?:because|since|as|is|and|or|which|seems|for|with|given|due|based|here)\b)"
-_STANDS_ALONE = r"(?!['’]?\w|[/+]\w|[-.](?![A-Z][a-z])\w)"
+_WORD = rf"[{LETTER}\d_]"
+_STANDS_ALONE = rf"(?!['’]?{_WORD}|(?:/| ?\+ ?){_WORD}|[-.](?![A-Z][a-z]){_WORD})"
 _LETTER = rf"(?:[B-HJ-Z]|[AI](?:{_NOT_A_WORD})){_STANDS_ALONE}"
 _LABEL = re.compile(rf"{_LETTER}|[a-z](?=[)\]}}]| because|[*\"'`$.]*+(?:[ \t]*+\n|\Z|</))")
 # It starts with a plain set of characters, which `re` scans for many times faster than for anything else.
-MENTION = re.compile(rf"[A-Z]{_STANDS_ALONE}(?<![\w'’°\\^/.-].)(?:(?<![AI])|{_NOT_A_WORD})")
+MENTION = re.compile(rf"[A-Z]{_STANDS_ALONE}(?<![{LETTER}\d_'’°\\^/.-].)(?:(?<![AI])|{_NOT_A_WORD})")
 _MARKS = (" (", " ( ", " [", "*(", "$(", "{(", "**", "option ", "choice ", "answer ", "letter ")
+_HEDGE = rf"(?P<hedge>{any_of('or', 'or', 'and/or')}|/)"
 ALTERNATIVE = pattern(
-    rf"{MARKUP}(?:,? ?(?:or|and|&)\b|[,/]){MARKUP}(?:(?:option|maybe|perhaps|possibly){MARKUP})?"
+    rf"{MARKUP}(?:,? ?(?:{_HEDGE}|{any_of('and', 'and', '&')})|[,，]){MARKUP}"
+    rf"(?:(?:option|maybe|perhaps|possibly){MARKUP})?"
 )
-_CLAUSE_GOES_ON = pattern(rf"{MARKUP}(?!(?:or|and|for|because|since|as)\b)[a-z]")
+_CLAUSE_GOES_ON = pattern(rf"{MARKUP}(?!(?:or|and|for|because|since|as|are)\b|です)[^\W\d]{{2}}")
 _ARTICLE = re.compile(r"(?:the|an?) (?!and |or |only)(?=\w\w)")
-_UNIT = pattern(r"(?<=\d)(?: (?!hundred|thousand|[a-z]+illion)[a-z/]{1,20}){1,2}\.?\Z")
+_UP_TO_RIVAL = re.compile(r"[).] ([^\n]{1,100}?)(?=,? (?:or|and) \(?[A-Z][).])")
+_TOGETHER = re.compile(rf"[A-Z]{{2,6}}(?!{_WORD}| [a-zA-Z])|[A-Z](?: ?/ ?[A-Z])+\b")
 _RUNS_ON = re.compile(r",? (?:or|[-+*/×=]|(?:is|are|has|was)(?! the| correct| right)) ")
 _DIGIT = re.compile(r"\d")
-_DOUBT = pattern(
-    r"\b(?:either|depend|maybe|perhaps|possibly|(?:un|not )(?:sure|certain)|can(?:no|.)t|no way)"
-)
 _NEGATION = pattern(r"(?:\b(?:not|no|never|neither|nor|except|unlike|than|instead of|rules? out)|n['’]t)\b")
 FAULT = pattern(r"\b(?:incorrect|wrong|false|mistake|eliminat|ruled out|cannot)")
 
@@ -56,6 +60,12 @@ def label_of(letter: str, choices: Choices) -> str | None:
     """The letter as a label, if the problem has such an option. Unknown options may have any but `X`."""
     labels = ascii_uppercase[: len(choices)] if choices else ascii_uppercase.replace("X", "")
     return letter.upper() if letter.upper() in labels else None
+
+
+def labels_of(letters: Iterable[str], choices: Choices) -> str | None:
+    """The key of a set of options."""
+    labels = {label_of(letter, choices) or "" for letter in letters}
+    return None if "" in labels else ", ".join(sorted(labels))
 
 
 def _words(text: str) -> str:
@@ -74,14 +84,14 @@ def _texts(choices: tuple[str, ...]) -> dict[str, str | None]:
 
 def by_text(text: str, choices: Choices) -> str | None:
     """The option whose whole text this is, or else whose value."""
-    if label := _texts(tuple(choices or ())).get(_words(text)):
-        return label
-    return _by_value(lone_number(text), choices)
+    if choices and choices.count(text) == 1:  # `Aa` is not `AA`.
+        return ascii_uppercase[choices.index(text)]
+    return _texts(tuple(choices or ())).get(_words(text)) or _by_value(lone_number(tidied(text)), choices)
 
 
 def _by_value(number: str | None, choices: Choices) -> str | None:
     pairs = zip(ascii_uppercase, choices or (), strict=False)
-    equal = [label for label, choice in pairs if number and lone_number(_UNIT.sub("", choice)) == number]
+    equal = [label for label, choice in pairs if number and lone_number(tidied(choice)) == number]
     return equal[0] if len(equal) == 1 else None
 
 
@@ -143,6 +153,12 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
         with_own_text = label and leading(text[start + 2 : stop], choices)[0] == label[0]
         if option and length > bool(label) and not with_own_text:
             return Found(option, start, stop)
+        if choices and (whole := text[start:stop].strip("*. ")) in choices and not label:
+            return Found(by_text(whole, choices), start, stop)
+        if together := _TOGETHER.match(text, start, stop):
+            several = "/" not in together[0] and labels_of(together[0], choices or "ABCDE")
+            if several or "/" in together[0]:
+                return Found(several or None, *together.span())
     if label and (label[0] not in "Xx" or label_of("X", choices)):
         return _labelled(text, statement, label, choices)
     if NO_ANSWER.match(text, start):
@@ -150,7 +166,7 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
     end = stop if statement.enclosed else sentence_end(text, start, stop)
     if cut_off and (end == len(text) or statement.how == "answer:"):
         return None
-    number = _DIGIT.search(text, start, end) and stated_number(text, statement, cut_off=cut_off)
+    number = _DIGIT.search(text, start, end) and stated_value(text, statement, "number", cut_off=cut_off)
     if number and (option := _by_value(number.answer, choices)) and not MENTION.search(text, start, end):
         return number._replace(answer=option)
     heads = statement.how == "answer:" and len(text) - end > 2  # What follows may be a whole solution.
@@ -160,11 +176,10 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
 
 def _labelled(text: str, statement: Statement, label: re.Match[str], choices: Choices) -> Found | None:
     answer = label_of(label[0], choices)
-    if has_rival(text, label, choices):
-        # `The answer is (A) and (C)` has filled in the format once, and MMLU-Pro's own scorer takes that.
-        firm = statement.how == "answer is" and text.startswith(")", label.end())
-        doubt = _DOUBT.search(text, statement.cue, line_end(text, label.end()))
-        return Found(answer if firm and not doubt else None, *label.span(), "first of several")
+    if others := rivals(text, label, choices):
+        hedged = any(joint["hedge"] for joint, _ in others)
+        letters = [label[0], *(other[0] for _, other in others)]
+        return Found(None if hedged else labels_of(letters, choices), label.start(), others[-1][1].end())
     if "\n" in text[statement.start : label.start()] and in_a_list(text, label[0].upper(), label.start()):
         return None
     # A letter outside the options that runs on, as in `P = 3`, is a symbol and ends nothing.
@@ -173,12 +188,27 @@ def _labelled(text: str, statement: Statement, label: re.Match[str], choices: Ch
     return Found(answer, *label.span())
 
 
-def has_rival(text: str, label: re.Match[str], choices: Choices) -> bool:
-    """Whether a second label stands beside this one, as opposed to starting a clause of its own."""
-    if not (joint := ALTERNATIVE.match(text, label.end())) or not (other := _LABEL.match(text, joint.end())):
-        return False
-    listed = "or" in joint[0] or not _CLAUSE_GOES_ON.match(text, other.end())
-    return listed and other[0] != label[0] and label_of(other[0], choices) is not None
+def rivals(text: str, label: re.Match[str], choices: Choices) -> list[tuple[re.Match[str], re.Match[str]]]:
+    """The labels that stand beside this one, each after its joint. One that starts a clause does not."""
+    found: list[tuple[re.Match[str], re.Match[str]]] = []
+    end = label.end()
+    if (own := _UP_TO_RIVAL.match(text, end)) and by_text(own[1], choices) == label[0]:
+        end = own.end()  # `(A) Venus or (C) Earth`
+    while (
+        len(found) < 26
+        and (joint := ALTERNATIVE.match(text, end))
+        and (other := _LABEL.match(text, joint.end()))
+    ):
+        if not label_of(other[0], choices) or other[0] == label[0]:
+            break
+        with_text = (
+            leading(text[other.end() + 1 : other.end() + 200], choices)[0] == other[0] and end != label.end()
+        )
+        if not joint["hedge"] and not with_text and _CLAUSE_GOES_ON.match(text, other.end()):
+            break
+        found.append((joint, other))
+        end = other.end()
+    return found
 
 
 _LISTED = re.compile(r"\n[-* ]{0,6}+(?:Option )?\(?([A-Z])[).:]")

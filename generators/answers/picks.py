@@ -3,17 +3,18 @@
 import re
 from collections.abc import Container, Iterator
 
+from mad_store.generators.answers.languages import any_of, words
 from mad_store.generators.answers.options import (
     ALTERNATIVE,
     FAULT,
     MENTION,
     Choices,
-    has_rival,
     in_a_list,
     is_marked,
     label_of,
     leading,
     named,
+    rivals,
     stated_option,
 )
 from mad_store.generators.answers.prose import (
@@ -35,7 +36,9 @@ _VERBS = (
     "vote for,stand by,switch to,change to,corresponds to,matches,matching,would say,i'd say,it is,it's,it’s,"
     "my vote,it must be,which is,that is,this is,closest is"
 )
-_PICKS = tuple(f"{gap}{verb}" for gap in " \n" for verb in _VERBS.split(","))
+_PICKS = tuple(f"{gap}{verb}" for gap in " \n" for verb in _VERBS.split(",")) + tuple(words("picks"))
+_OPTION = re.compile(rf"{any_of('option', 'option', 'choice')}\Z")
+_PRAISED = re.compile(rf"\)? ?(?:{'|'.join(words('praise'))})")
 _EDGES = " \n,:*_$\"'([{"
 _INFERENCES = tuple(f"{gap}{word}" for gap in " \n" for word in ("therefore", "thus", "so", "hence"))
 _PRAISE = re.compile(
@@ -50,11 +53,11 @@ def _is_picked(text: str, mention: re.Match[str]) -> bool:
     """Whether a verb of choosing leads up to a label, or praise follows it."""
     start, stop = mention.span()
     before = " " + text[max(0, start - 40) : start].lower().rstrip(_EDGES)
-    words = before[:-6].rstrip(_EDGES) if before.endswith(("option", "choice")) else before
+    lead = _OPTION.sub("", before).rstrip(_EDGES)
     last = len(text) - stop < 4
-    if words.endswith(_PICKS) or (last and words.endswith(" is")):
+    if lead.endswith(_PICKS) or (last and lead.endswith(" is")) or _PRAISED.match(text, stop):
         return True
-    if words.endswith(_INFERENCES) and (last or text[start - 1] == "("):
+    if lead.endswith(_INFERENCES) and (last or text[start - 1] == "("):
         return True
     if not (praise := _PRAISE.search(text, stop, stop + 130)):
         return False
@@ -69,7 +72,7 @@ def _pick(text: str, choices: Choices, ignored: Container[int]) -> Found | None:
         start, stop = mention.span()
         if start not in ignored and (label := label_of(mention[0], choices)) and _is_picked(text, mention):
             unsure = _UNSURE.search(text, sentence_start(text, start), start)
-            if not unsure and not has_rival(text, mention, choices) and stance(text, start, stop) == "own":
+            if not unsure and not rivals(text, mention, choices) and stance(text, start, stop) == "own":
                 return Found(label, start, stop)
     return None
 

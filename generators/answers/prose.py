@@ -45,8 +45,26 @@ class Statement(NamedTuple):
     enclosed: bool
 
 
-_SENTENCE_END = re.compile(r"""[.!?。](?=[*_"')\]$]{0,4}(?:\s|\Z))|\n""")
-_LAST_BREAK = re.compile(r"(?s:.*)(?:[.!?][*)]{0,2} |\n)")
+_SENTENCE_END = re.compile(r"""[.!?](?=[*_"')\]$]{0,4}(?:\s|\Z))|[\n。।]""")
+_LAST_BREAK = re.compile(r"(?s:.*)(?:[.!?][*)]{0,2} |[\n。।])")
+
+
+_LOOKALIKES = dict(zip("‑（）【】：．／＝－＋％", "-()[]:./=-+%", strict=True)) | {"٫": ".", "٬": ","}
+# Between digits a thin space groups thousands.
+_IRREGULAR = re.compile(rf"[{''.join(_LOOKALIKES)}\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９]")
+
+
+def regular(text: str) -> str:
+    """A text of the same length, with the usual digits, spaces and punctuation."""
+
+    def usual(found: re.Match[str]) -> str:
+        if (odd := found[0]).isspace():
+            return odd if text[found.start() - 1 : found.end() + 1].replace(odd, "").isdigit() else " "
+        if odd.isdecimal():
+            return str(int(odd))
+        return chr(ord(odd) - 0xFEE0) if "Ａ" <= odd <= "Ｚ" else _LOOKALIKES.get(odd, odd)
+
+    return text if text.isascii() else _IRREGULAR.sub(usual, text)
 
 
 def skip(lead: re.Pattern[str], text: str, start: int) -> int:
@@ -74,7 +92,7 @@ FILLER = (
     r"(?:(?:approx(?:imately|\.)?|about|around|roughly|exactly|therefore|thus|then|indeed|still|also|simply|"
     r"just|actually|clearly|definitely|obviously|probably|(?:most )?likely|in fact|of course|equal to|"
     r"a total of|i (?:think|believe)|as follows|unchanged(?: at)?|the same(?: at)?|now|again)(?![a-z])"
-    rf"|[,=≈—]|\\approx){LEAD}"
+    r"|[,=≈—]|\\approx|约|約|etwa|environ)"
 )
 """Words between a cue and its value that change nothing."""
 

@@ -2,6 +2,8 @@
 
 import re
 
+from mad_store.generators.answers.prose import regular
+
 _NAMES = "think|thinking|thought|thoughts|reasoning|scratchpad|seed:think"
 _MARKER = re.compile(
     rf"<(?:(?P<slash>/)?(?P<tag>(?i:{_NAMES}))>"
@@ -13,9 +15,13 @@ _SPELLINGS = {"[THINK]": "<think>", "[/THINK]": "</think>", "◁think▷": "<thi
 # gpt-oss, where a server has dropped its special tokens.
 _BARE_ANALYSIS = re.compile(r"analysis(?=[A-Z])")
 _BARE_FINAL = "assistantfinal"
-_LOOKALIKES = dict(zip("‑（）【】：", "-()[]:", strict=True))
-_ODD_SPACE = re.compile(r"[\xa0\u2009\u202f](?!(?<=\d.)\d)")  # Between digits it groups thousands.
-_END_TOKEN = re.compile(r"<(?:[|｜](?:im_end|eo\w+|end(?!_of_box)[\w▁]*|return)[|｜]|end_of_turn|/s|eos)>")
+_END_TOKEN = re.compile(
+    r"<(?:[|｜](?:im_end|im_start|eo\w+|end(?!_of_box)[\w▁]*|return|user)[|｜]|end_of_turn|/s|eo[sa]|extra_id_\d+)>",
+    re.IGNORECASE,
+)
+_OPENING_TOKEN = re.compile(
+    r"<\|(?:START_RESPONSE|begin_of_solution|im_start|start|message)\|>(?:assistant)?"
+)
 
 
 def shown(completion: str) -> list[tuple[int, int]]:
@@ -50,21 +56,16 @@ def visible(completion: str) -> str:
 
 
 def masked(completion: str) -> tuple[int, str]:
-    """The visible text and its offset. Blocks in its midst become blank lines, so that places carry over."""
+    """The visible text up to an end token, and its offset. Blocks become blank lines, to keep places."""
     spans = shown(completion)
     offset = end = spans[0][0] if spans else 0
     parts = []
     for start, stop in spans:
         parts += ["\n" * (start - end), completion[start:stop]]
         end = stop
-    return offset, _regular("".join(parts)).rstrip()
-
-
-def _regular(text: str) -> str:
-    """A text of the same length, with plain spaces and punctuation, and without end tokens."""
-    if not text.isascii():
-        for odd, usual in _LOOKALIKES.items():
-            text = text.replace(odd, usual)
-        if any(space in text for space in "\xa0\u2009\u202f"):
-            text = _ODD_SPACE.sub(" ", text)
-    return _END_TOKEN.sub(lambda token: "\n" * len(token[0]), text) if "<" in text else text
+    text = "".join(parts)
+    if "<" in text:
+        text = _OPENING_TOKEN.sub(lambda token: "\n" * len(token[0]), text)
+        if token := _END_TOKEN.search(text, len(text) - len(text.lstrip()) + 1):
+            text = text[: token.start()]
+    return offset, regular(text).rstrip()

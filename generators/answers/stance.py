@@ -17,11 +17,11 @@ _REPORTS = (
 )
 _QUOTED = re.compile(
     rf"\b(?:{_OTHERS}\b[^,;:]{{0,30}}? {_REPORTS}|according to [^,;]{{0,20}}{_OTHERS}[^,;]{{0,20}},?"
-    r"|they (?:sa|claim|argu|insist)|might (?:say|think|argue|guess)|i thought"
+    r"|they (?:sa|claim|argu|insist)|might (?:say|think|argue|guess)"
     rf"|(?:{_OTHERS}(?: \w{{1,3}})?(?:['’]s?|(?<=\d):)|their|your|previous|initial|original|earlier|prior"
     r"|(?:second|next)[ -]best|least \w+|(?:another|alternative|tempting)(?: \w+)?)"
     r"(?=[ *]*+(?:(?:the )?(?:final |proposed )?(?:answer|choice|option|\Z)))"
-    r"|(?:initially|previously|at first),? i\b)"
+    r")"
     r"(?:(?!\b(?:but|so|therefore|thus|hence|however|i|my|we|correct|actual)\b)[^,;]){0,70}\Z"
 )
 _DOUBTED = re.compile(
@@ -29,17 +29,26 @@ _DOUBTED = re.compile(
     r"(?: that)?[ :\"'`$]++(?:(?:the|my|our|this|your) )?(?:(?:final|correct) )?\\?b?\Z"
     r"|\b(?:wrong|incorrect|not|not the|mistaken|rather than|instead of)[ $(\\]++\\?b?\Z"
 )
+_FORMER = re.compile(
+    r"(?:\bi (?:(?:first|\w+ly) )?(?:thought|said|believed|stated)"
+    r"|(?:initially|previously|at first|earlier),? i)\b"
+    r"(?:(?!\b(?:but|so|therefore|thus|hence|however|now|correct|actual)\b)[^,;]){0,70}\Z"
+)
+_STILL = pattern(r"\b(?:still|stands?|maintain|confirm)")
 _SUPPOSED = re.compile(r"\b(?:if|without|otherwise|had)\b")
 _CHECKED = re.compile(r"\b(?:check|verify)(?:ing)? \w+ \Z")
 _HINT = re.compile(
     r"agent|peer|other|colleag|debater|solution|response|model|participant|the[yi]|your|previous|"
     r"initial|original|earlier|prior|at first|if |whether|unless|suppose|assum|n['’]t|not |check|verif|"
-    r"e\.g|wrong|incorrect|mistaken|without|had |might|thought|than|instead|best|least|alternative|tempting"
+    r"e\.g|wrong|incorrect|mistaken|without|had |might|thought|said|believed|stated|"
+    r"than|instead|best|least|alternative|tempting"
 )
 _WRONG = r"(?:wrong|incorrect|mistaken|flawed|not (?:right|correct)|an? (?:\w+ )?(?:mistake|error))"
 _WITHDRAWN = pattern(
     rf"{MARKUP}(?:\?|(?:, (?:which|but (?:that|this)) |(?:\w+ by|from) [\w ]{{1,25}} )?"
-    rf"(?:is|was|would be) {_WRONG})"
+    rf"(?:is|was|would be) {_WRONG}"
+    rf"|[^.\n]{{0,30}}+[.\n]\s*+(?:(?:wait|but|no|hmm|oh|oops|sorry|actually)\W++){{0,3}}+"
+    rf"(?:th(?:at|is)(?: answer)?(?: is| was|['’]s) (?:{_WRONG}|not it)|scratch that|i take that back))"
 )
 # A "but" in a later sentence is as likely to be about something else.
 _OPPOSED = pattern(
@@ -62,12 +71,13 @@ def stance(text: str, cue: int, stop: int) -> Literal["own", "indirect", "denied
         return "denied"
     if _CHECKED.search(before) or (_SUPPOSED.search(before) and " would " in before[-16:] + text[cue:stop]):
         return "indirect"
-    if not _QUOTED.search(before):
+    if not (former := _FORMER.search(before)) and not _QUOTED.search(before):
         return "own"
     after = text[stop : stop + 120].partition("\n\n")[0]
     if _OPPOSED.search(after):
         return "denied"
-    return "own" if _ENDORSED.search(after) or _ENDORSED.search(before) else "indirect"
+    endorsed = _STILL.search(after) if former else _ENDORSED.search(after) or _ENDORSED.search(before)
+    return "own" if endorsed else "indirect"
 
 
 _BLOCKQUOTE = re.compile(r">(?<![^\n]>).*(?:\n>.*)*+")  # `re` finds a literal far faster than `^`.

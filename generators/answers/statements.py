@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from mad_store.generators.answers.languages import LETTER, any_of, words
 from mad_store.generators.answers.prose import (
     LEAD,
     MARKUP,
@@ -26,7 +27,7 @@ class Pattern(NamedTuple):
     """Matches the sentence up to the cue. The group `value` may be here instead."""
 
 
-_BRACED = r"(?:[^{}]|\{(?:[^{}]|\{(?:[^{}]|\{[^{}]*+\})*+\})*+\})*+"
+_BRACED = r"(?:[^{}]|\{" * 8 + r"[^{}]*+" + r"\})*+" * 8
 _ABOUT = r"(?: (?:to|for|of|in|from|among|here|after|based|that|given|i|we|choice|option)\b[^.,:\n]{0,90}?)?"
 _IS = (
     r"(?:is|remains|stays|becomes|equals|(?:would|should|must|will)(?: \w+)? be|(?:has|seems|appears) to be|"
@@ -35,8 +36,13 @@ _IS = (
 _ALONE = pattern(r"\A\W*+\Z")
 _FINAL = pattern(r"\b(?:final|correct|updated|revised)[ _*]*+\Z")
 _APT = pattern(r"\b(?:correct|right|best|final|closest|my|most \w+(?: and \w+)?)[ *]++(?:answer )?\Z")
-_LABEL = pattern(rf"{MARKUP}(?:(?:is|\w{{1,12}}\)|in \w+|to (?:the|this) \w+){MARKUP})?(?:[:=→]|[-–—](?=\s))")
-_PHRASE = pattern(rf"['’]s\b|{_ABOUT}(?:, [^.,:\n]{{1,60}},)?[ *,]++(?:(?:then|thus|still|\w+ly) )?{_IS}")
+_LABEL = pattern(
+    rf"(?:s|\(s\))?{MARKUP}(?:(?:is|\w{{1,12}}\)|in \w+|to (?:the|this) \w+){MARKUP})?(?:[:=→]|[-–—](?=\s))"
+)
+_PHRASE = pattern(
+    rf"['’]s\b|s (?:are|would be)\b"
+    rf"|{_ABOUT}(?:, [^.,:\n]{{1,60}},)?[ *,]++(?:(?:then|thus|still|\w+ly) )?{_IS}"
+)
 _ENDS = pattern(
     r"(?=[*_]*+(?:[.,;!\n]|\Z| (?:because|since|as|here|provided|among|to (?:the|this) (?:q|p))))"
 )
@@ -59,15 +65,26 @@ _OPTION = (
     Pattern("is the answer", _ENDS, _IS_THE),
 )
 
+_IN_OTHER_LANGUAGES = (
+    Pattern("answer:", pattern(rf"[*_\]\s]{{0,4}}:|\]|(?<![{LETTER}]) ?(?=\d|[A-Z](?![a-z]))")),
+    Pattern(
+        "answer is",
+        pattern(
+            rf"(?: [^.,:\n\d]{{1,40}}?(?<= )|[^\W\d]{{0,4}}? ?){any_of('is')}"
+            r"(?: (?:also|donc|somit))?| [-–—] "
+        ),
+    ),
+)
+
 # Under each cue, the first pattern that matches holds.
-PATTERNS: dict[bytes, tuple[Pattern, ...]] = {
-    b"oxed": (_BOXED,),  # JSON and Python strings turn the `\b` into a backspace.
-    b"\\fbox": (_BOXED,),
-    b"<|begin_of_box|>": (Pattern("boxed", pattern(r"(?P<value>[^<]*+)<")),),  # GLM
-    b"####": (
+PATTERNS: dict[str, tuple[Pattern, ...]] = {
+    "oxed": (_BOXED,),  # JSON and Python strings turn the `\b` into a backspace.
+    "\\fbox": (_BOXED,),
+    "<|begin_of_box|>": (Pattern("boxed", pattern(r"(?P<value>[^<]*+)<")),),  # GLM
+    "####": (
         Pattern("####", pattern(rf"(?! *\d+[.)] +\S)(?=[-$\\*( ]*+{_LONE_VALUE}\s*?(?:\n|\Z)|.{{1,80}}\Z)")),
     ),
-    b"answer": (
+    "answer": (
         _JSON,
         Pattern("tag", pattern(r">(?:(?P<value>[^<]*+)</)?"), pattern(r"<(?:final_?)?\Z")),
         Pattern("final answer:", _LABEL, _FINAL),
@@ -85,28 +102,29 @@ PATTERNS: dict[bytes, tuple[Pattern, ...]] = {
         Pattern("answer is", _PHRASE),
         Pattern("is the answer", _ENDS, _IS_THE),
     ),
-    b"ans:": (Pattern("answer:", pattern(""), pattern(r"(?<![a-z])\Z")),),
-    b"final solution": (Pattern("final answer:", _LABEL),),
-}
-OPTION_PATTERNS = PATTERNS | {b"option": _OPTION, b"choice": _OPTION}
+    "ans:": (Pattern("answer:", pattern(""), pattern(r"(?<![a-z])\Z")),),
+    "final solution": (Pattern("final answer:", _LABEL),),
+} | dict.fromkeys(words("answer"), _IN_OTHER_LANGUAGES)
+OPTION_PATTERNS = PATTERNS | {"option": _OPTION, "choice": _OPTION}
 
 _LEAD = pattern(LEAD)
 
 
-def find_statements(text: str, patterns: dict[bytes, tuple[Pattern, ...]]) -> Iterator[Statement]:
+def find_statements(text: str, patterns: dict[str, tuple[Pattern, ...]]) -> Iterator[Statement]:
     """Each statement, last first."""
     for place, cue in islice(_cues(text, patterns), TRIES):
         if statement := _statement(text, place, place + len(cue), patterns[cue]):
             yield statement
 
 
-def _cues(text: str, cues: Collection[bytes]) -> Iterator[tuple[int, bytes]]:
+def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
     """Where each cue stands, last first. `rfind` is many times faster than a regular expression."""
     # Most texts end on their answer, and then the lines before the last are never searched.
     last_line = text.rfind("\n") + 1
     for start, stop in ((last_line, len(text)), (0, last_line)):
-        letters = text[start:stop].encode("ascii", "replace").lower()
-        places = {cue: place for cue in cues if (place := letters.rfind(cue)) >= 0}
+        letters = text[start:stop].replace("İ", "I").lower()  # The one letter whose lower case is longer.
+        possible = filter(str.isascii, cues) if letters.isascii() else cues
+        places = {cue: place for cue in possible if (place := letters.rfind(cue)) >= 0}
         while places:
             cue = max(places, key=places.__getitem__)
             yield start + (place := places.pop(cue)), cue

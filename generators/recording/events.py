@@ -106,7 +106,7 @@ def pose_problem(run: RunStarted, problem: Problem, position: int, keys: set[str
         key = _digest([first, problem.id])
     keys.add(key)
     essay = problem.essay or problem.reference is not None
-    kind, gold = ("essay", None) if essay else answers.read_gold(problem.gold, problem.choices)
+    kind, gold = ("essay", None) if essay else answers.read_gold(problem.gold, problem.choices, problem.kind)
     return ProblemPosed(
         run=run.run,
         problem=problem.id,
@@ -114,6 +114,7 @@ def pose_problem(run: RunStarted, problem: Problem, position: int, keys: set[str
         position=position,
         kind=kind,
         gold=gold,
+        gold_text=gold and answers.bare_gold(problem.gold),
         question=problem.question,
         choices=problem.choices or None,
         reference=problem.reference,
@@ -202,7 +203,7 @@ def take_turn(
         round=round,
         step=step,
         answer=reading.answer,
-        correct=answers.is_correct(reading.answer, problem.gold, problem.kind),
+        correct=answers.grade(reading.answer, problem),
         parser=answers.PARSER,
         how=reading.how,
         overflow=overflow,

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 import msgspec
 
+from mad_store.generators import answers
 from mad_store.generators.recording import events as recording
 from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError
@@ -20,6 +21,8 @@ from mad_store.schemas.events import (
     TurnRef,
     TurnTaken,
 )
+from mad_store.schemas.functions import Spec
+from mad_store.schemas.golds import same_gold
 from mad_store.schemas.prompts import Message, place
 
 T = TypeVar("T")
@@ -33,6 +36,10 @@ class Sink(Protocol):
     def append(self, event: Event) -> None: ...
 
     def flush(self) -> None: ...
+
+
+def _asked(problem: ProblemPosed) -> tuple[object, ...]:
+    return problem.passage, problem.question, problem.choices
 
 
 def _checked(value: T) -> T:
@@ -143,6 +150,7 @@ class Recorder:
         gold: str | float | None = None,
         reference: str | None = None,
         passage: str | None = None,
+        kind: Spec | None = None,
         meta: Mapping[str, object] | None = None,
     ) -> None:
         """Pose a problem, before its first turn. Posing the same one again does nothing."""
@@ -153,6 +161,7 @@ class Recorder:
             gold=None if gold is None or str(gold) in ("nan", "<NA>") else str(gold),  # pandas's blanks
             reference=reference,
             passage=passage,
+            kind=answers.declare(kind),
             meta={key: str(value) for key, value in (meta or {}).items()},
         )
         old = self._problems.get(given.id)
@@ -162,7 +171,9 @@ class Recorder:
         if old is None:
             self._append(new)
             self._problems[given.id], self._taken[given.id] = new, set()
-        elif (old.question, old.choices, old.gold) != (new.question, new.choices, new.gold):
+        elif same_gold((old.gold, old.gold_text), (new.gold, new.gold_text)) and _asked(old) == _asked(new):
+            self._problems[given.id] = msgspec.structs.replace(old, gold=new.gold, kind=new.kind)
+        else:
             raise MadError(
                 f'Problem "{problem}" is stored with another question or gold. Give this one its own id.'
             )

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from mad_store.generators.answers import declare
 from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.generators.tasks.arithmetic import arithmetic
 from mad_store.generators.tasks.base import Task, lot
@@ -12,6 +13,7 @@ from mad_store.generators.tasks.files import read_problems
 from mad_store.generators.tasks.hub import download
 from mad_store.generators.tasks.registry import ALIASES, BENCHMARKS
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.functions import Spec
 
 __all__ = ["NAMES", "Task", "load_task", "task_named"]
 
@@ -27,9 +29,17 @@ def task_named(name: str) -> str | None:
 
 
 def load_task(
-    name_or_file: str | Path, *, limit: int | None = None, problem_seed: int = 42, **settings: object
+    name_or_file: str | Path,
+    *,
+    limit: int | None = None,
+    problem_seed: int = 42,
+    kind: Spec | None = None,
+    **settings: object,
 ) -> Task:
-    """The first `limit` problems in the seed's order. `mmlu` is the built-in task, and `./mmlu` a file."""
+    """The first `limit` problems in the seed's order. `mmlu` is the built-in task, and `./mmlu` a file.
+
+    `kind` says which answers are equal: a built-in kind's name, `file.py:name` or a function.
+    """
     if limit is not None and limit < 1:
         raise MadError(f"--limit is {limit}. Give 1 or more, or leave it out for all problems.")
     name = task_named(name_or_file) if isinstance(name_or_file, str) else None
@@ -38,15 +48,21 @@ def load_task(
             f'The task "{name_or_file}" has no setting "{min(unknown)}". Only arithmetic has one: difficulty.'
         )
     if name == "arithmetic":
+        if kind:
+            raise MadError("Arithmetic's answers are numbers, so it takes no --kind.")
         return arithmetic(limit or 100, problem_seed, **{key: str(value) for key, value in settings.items()})
     if name:
         path = download(next(layout for layout in BENCHMARKS if layout.name == name))
     elif not (path := Path(name_or_file).expanduser()).exists() or not name_or_file:
         raise MadError(f'The task "{name_or_file}" is no file, and none of the names: {", ".join(NAMES)}.')
-    file_name, layout, problems = read_problems(path, problem_seed)
+    declared = declare(kind)
+    file_name, layout, problems = read_problems(path, problem_seed, declared)
+    if declared and all(problem.choices or problem.reference for problem in problems):
+        raise MadError(f'The task "{name_or_file}" has no open answers, so it takes no --kind.')
     if limit and limit > len(problems):
         log.info(f"{name_or_file} has {len(problems):,} problems, fewer than the limit. All are used.")
-    return Task(name or file_name, _shuffled(problems, problem_seed)[:limit], layout.role, {})
+    problems = _shuffled(problems, problem_seed)[:limit]
+    return Task(name or file_name, problems, layout.role, {"kind": declared} if declared else {})
 
 
 def _shuffled(problems: list[Problem], seed: int) -> list[Problem]:

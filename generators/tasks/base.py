@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     read: Callable[[Row, int], Problem]
     """Reads a row, given the problem seed. An empty id stands for the row's place, from 0."""
     hub: tuple[str, str] | None = None
-    """The data set and the file on the Hugging Face hub."""
+    """The data set and the file on the Hugging Face hub. A `*` stands for several files."""
     sign: Callable[[Row], bool] = bool
     """A further test of the first row, where the columns alone are too common."""
 

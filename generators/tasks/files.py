@@ -1,4 +1,4 @@
-"""A task file, or a folder of MMLU subjects, as checked problems."""
+"""A task file, or a folder of them, as checked problems."""
 
 import logging
 import re
@@ -9,46 +9,63 @@ from string import ascii_uppercase
 
 from msgspec.structs import replace
 
-from mad_store.generators.answers import read_gold
+from mad_store.generators.answers import bare_gold, read_gold
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
 from mad_store.generators.inputs.tabular import Rows, has_decimal_commas, read_rows, table_kind
 from mad_store.generators.recording.events import Problem
-from mad_store.generators.tasks import mmlu, table
+from mad_store.generators.tasks import bbh, mmlu, table
 from mad_store.generators.tasks.base import Layout, Row
 from mad_store.generators.tasks.registry import ALIASES, BENCHMARKS
 from mad_store.schemas.errors import MadError
 
 log = logging.getLogger(__name__)
 
-_KNOWN = ("question", "reference", *table.IDS, *table.CHOICES, *table.GOLDS)
-_SPLIT_WORDS = re.compile(r"test|train|dev|val(idation)?|rand|split|all|data|article|\d{5}-of-\d{5}|[\W_]")
+_KNOWN = (
+    "question",
+    "reference",
+    "input",
+    "answer_kind",
+    *table.PASSAGES,
+    *table.IDS,
+    *table.CHOICES,
+    *table.GOLDS,
+)
+_SPLIT_WORDS = re.compile(
+    r"test|train|dev|val(idation)?|rand|split|all|data|article|\d{5}-of-\d{5}(-[0-9a-f]{16})?|[\W_]"
+)
 
 
-def read_problems(path: Path, seed: int) -> tuple[str, Layout, list[Problem]]:
+def read_problems(path: Path, seed: int, kind: str | None = None) -> tuple[str, Layout, list[Problem]]:
     """The task's name, its layout, and its problems in the order of the file."""
     places: list[str] = []
     problems: list[Problem] = []
     for file in _subject_files(path) if path.is_dir() else [path]:
         layout = None
         commas = has_decimal_commas(file, _KNOWN)
-        for number, given in _rows(file):
-            row = {"_".join(column.lower().split()): cell for column, cell in given.items()}
+        for position, (number, row) in enumerate(_cleaned(_rows(file))):
             layout = layout or _layout_of(file, row)
             places.append(f"{file}, row {number}")
-            problems.append(_read(layout, row, seed, places[-1], commas=commas))
+            problem = _read(layout, row, seed, places[-1], commas=commas)
+            if layout is bbh.BBH:
+                problem = replace(
+                    problem, id=f"{bbh.subtask(file)}-{position}", meta={"subtask": bbh.subtask(file)}
+                )
+            problems.append(replace(problem, kind=kind) if kind else problem)
         if layout is None:
             raise MadError(f"{file} has no problems. It needs a header, then a row for each question.")
     assert layout
-    return _name(path, layout), layout, _checked(path, _index_golds(path, problems), places)
+    problems = _index_golds(path, _without_blank_golds(problems), from_zero=layout is mmlu.MMLU)
+    return _name(path, layout), layout, _checked(path, problems, places)
 
 
 def _subject_files(folder: Path) -> list[Path]:
     """The test split wherever the makers' archive has it, else the folder's own files."""
-    for pattern in ("*_test.csv", "test/*_test.csv", "data/test/*_test.csv", "*_val.csv", "*_dev.csv"):
+    of_mmlu = ("*_test.csv", "test/*_test.csv", "data/test/*_test.csv", "*_val.csv", "*_dev.csv")
+    for pattern in (*of_mmlu, "*/test-*.parquet", "bbh/*.json", "*.json"):
         if files := sorted(folder.glob(pattern)):
             return files
-    raise MadError(f"{folder} is a folder with none of MMLU's SUBJECT_test.csv files. Name one task file.")
+    raise MadError(f"{folder} is a folder of neither MMLU's nor BBH's files. Name one task file.")
 
 
 def _rows(path: Path) -> Rows:
@@ -59,10 +76,22 @@ def _rows(path: Path) -> Rows:
             return mmlu.headerless_rows(path)
     if kind == "json" and len(records := list(islice(json_records(path), 2))) == 1:
         people = records[0][1]
+        if isinstance(people, dict) and isinstance(examples := people.get("examples"), list):  # BBH
+            return enumerate((example for example in examples if isinstance(example, dict)), 1)
         texts = isinstance(people, dict) and all(isinstance(text, str) for text in people.values())
         if texts and not {*_KNOWN, "name"} & set(map(str.lower, people)):
             return enumerate(({"name": name, "reference": text} for name, text in people.items()), 1)
     return read_rows(path, _KNOWN)
+
+
+def _cleaned(rows: Rows) -> list[tuple[int, Row]]:
+    """Columns in lower case, without an empty gold column that would hide a filled one."""
+    named = [
+        (number, {"_".join(key.lower().split()): cell for key, cell in row.items()}) for number, row in rows
+    ]
+    filled = {gold for gold in table.GOLDS if any(row.get(gold) not in (None, "") for _, row in named)}
+    empty = set(table.GOLDS) - filled if filled else set()
+    return [(number, {key: cell for key, cell in row.items() if key not in empty}) for number, row in named]
 
 
 def _layout_of(path: Path, row: Row) -> Layout:
@@ -93,22 +122,38 @@ def _read(layout: Layout, row: Row, seed: int, place: str, *, commas: bool) -> P
 
 def _name(path: Path, layout: Layout) -> str:
     """The benchmark's name if the file's says nothing more, since `gsm8k_hard` is not GSM8K."""
-    if path.is_dir() or (layout is mmlu.MMLU and mmlu.SUBJECT_FILE.fullmatch(path.stem)):
-        return mmlu.MMLU.name
+    if path.is_dir():
+        return path.resolve().name if layout is table.TABLE else layout.name
+    if layout is mmlu.MMLU and mmlu.SUBJECT_FILE.fullmatch(path.stem):
+        return layout.name
+    if layout is bbh.BBH:
+        return bbh.subtask(path)
     names = {"", layout.name, *(alias for alias, name in ALIASES.items() if name == layout.name)}
     shipped = _SPLIT_WORDS.sub("", path.stem.lower()) in {name.replace("-", "") for name in names}
     return layout.name if shipped and layout is not table.TABLE else path.stem
 
 
-def _index_golds(path: Path, problems: list[Problem]) -> list[Problem]:
+def _without_blank_golds(problems: list[Problem]) -> list[Problem]:
+    """`NA` marks a missing gold among numbers and letters. Among words, and as an option, it is a gold."""
+    golds = (cells.text(bare_gold(each.gold)) for each in problems if not each.choices)
+    worded = any(gold and re.fullmatch(r"[^\W\d]{2,}[\D ]*", gold) for gold in golds)
+
+    def blank(each: Problem) -> bool:
+        return not cells.text(each.gold) and (each.gold not in each.choices if each.choices else not worded)
+
+    return [replace(each, gold=None) if blank(each) else each for each in problems]
+
+
+def _index_golds(path: Path, problems: list[Problem], *, from_zero: bool) -> list[Problem]:
     """Turn golds that count options into letters. Only the whole column shows that they do, and how."""
     posed = [(cells.label(each.gold) or "", each.choices) for each in problems if each.gold and each.choices]
     if not all(re.fullmatch(r"[0-9]{1,2}", gold) and int(gold) <= len(choices) for gold, choices in posed):
         return problems
-    if all(gold in choices for gold, choices in posed):
+    from_one = any(int(gold) == len(choices) for gold, choices in posed)
+    if (from_one or not from_zero) and all(gold in choices for gold, choices in posed):
         return problems
-    from_zero = any(int(gold) == 0 for gold, _ in posed)
-    if from_zero == any(int(gold) == len(choices) for gold, choices in posed):
+    from_zero = (from_zero and not from_one) or any(int(gold) == 0 for gold, _ in posed)
+    if from_zero == from_one:
         raise MadError(
             f"{path}: the golds are numbers, and do not show whether options count from 0 or from 1. "
             "Write each gold as a letter or as the option's text."
@@ -127,9 +172,10 @@ def _checked(path: Path, problems: Sequence[Problem], places: Sequence[str]) -> 
         if not problem.question:
             raise MadError(f"{place}: the question is blank. Fill it in or remove the row.")
         try:
-            _, gold = read_gold(problem.gold, problem.choices)
+            _, key = read_gold(problem.gold, problem.choices, problem.kind)
         except MadError as error:
             raise MadError(f"{place}: {error}") from None
+        gold = key if problem.choices or key is None else bare_gold(problem.gold)
         checked.append(replace(problem, id=problem.id or str(position), gold=gold))
         if (first := first_place.setdefault(checked[-1].id, place)) != place:
             raise MadError(

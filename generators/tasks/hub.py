@@ -7,16 +7,18 @@ from mad_store.schemas.errors import MadError
 
 
 def download(layout: Layout) -> Path:
-    """The file's place in the hub's cache, where later calls find it offline too."""
+    """The place of the file, or of the folder of several, in the hub's cache, which serves offline too."""
     if layout.hub is None:
         raise MadError(
             f'The task "{layout.name}" has no copy on the hub. Give the path of its file as the task.'
         )
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, snapshot_download
     from huggingface_hub.errors import GatedRepoError
 
     repo, file = layout.hub
     try:
+        if "*" in file:
+            return Path(snapshot_download(repo, repo_type="dataset", allow_patterns=file))
         return Path(hf_hub_download(repo, file, repo_type="dataset"))
     except GatedRepoError:
         way_out = f"Accept its terms at https://huggingface.co/datasets/{repo} and run `hf auth login`"

@@ -15,6 +15,7 @@ from mad_store.schemas import identity
 from mad_store.schemas.columns import RUN_COLUMNS, label_name_fault
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, TurnParsed
+from mad_store.schemas.golds import same_gold
 
 
 def check_settings(
@@ -39,7 +40,8 @@ def check_starts(snapshot: Snapshot, events: Sequence[Event]) -> set[str]:
     posed = {(event.run, event.problem): event for event in events if isinstance(event, ProblemPosed)}
     for old in snapshot.events("problems", known.intersection(run for run, _ in posed)):
         new = posed.get((old.run, old.problem))
-        if not new or (new.problem_key, new.gold, new.position) != (old.problem_key, old.gold, old.position):
+        kept = new and same_gold((old.gold, old.gold_text), (new.gold, new.gold_text))
+        if not (new and kept) or (new.problem_key, new.position) != (old.problem_key, old.position):
             raise MadError(
                 f'Run "{old.run}" exists with other problems: problem "{old.problem}" changed or is gone. '
                 "Restore the task's file, or give this run another --name."

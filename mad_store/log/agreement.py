@@ -9,6 +9,7 @@ from typing import Any
 
 from mad_store.log.snapshot import Snapshot
 from mad_store.schemas import identity
+from mad_store.schemas.golds import same_gold
 from mad_store.schemas.tables import TABLES
 
 # Two events with one key are the same fact if these agree. Timings and our own parse need not.
@@ -60,7 +61,8 @@ def _agree(a: object, b: object) -> bool:
 def difference(table: str, a: Any, b: Any, also: Sequence[str] = ()) -> str | None:
     """How two events with one key differ, if they do."""
     for name in (*_CONTENT[table], *also):
-        if not _agree(getattr(a, name), getattr(b, name)):
+        one_gold = name == "gold" and same_gold((a.gold, a.gold_text), (b.gold, b.gold_text))
+        if not one_gold and not _agree(getattr(a, name), getattr(b, name)):
             return f"the {name} differs between the two of this name"
     return None
 

@@ -61,7 +61,7 @@ GPQA |= {f"Incorrect Answer {n}": f"wrong {n}" for n in (1, 2, 3)}
 
 # One made-up row in the columns of each file on the hub.
 HUB = {
-    "gsm8k": ({"answer": "5 * 250\n#### 1,250"}, None, "1250"),
+    "gsm8k": ({"answer": "5 * 250\n#### 1,250"}, None, "1,250"),
     "gsm-symbolic": ({"id": 3, "instance": 7, "answer": "#### 4", "original_id": 9}, None, "4"),
     "mmlu": ({"subject": "art", "choices": ["1", "2", "3"], "answer": 0}, ("1", "2", "3"), "A"),
     "mmlu-pro": ({"question_id": 7, "options": [*RGB, "N/A"], "answer": "C", "answer_index": 2}, RGB, "C"),

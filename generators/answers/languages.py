@@ -1,0 +1,28 @@
+"""The table of languages, as parts of patterns."""
+
+import re
+import tomllib
+from pathlib import Path
+
+LANGUAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).values()
+
+LETTER = "a-zA-ZÀ-ÖØ-öø-ɏ\u0300-\u036fα-ορ-ωЀ-ӿ"
+"""The scripts that set words apart. In the others a label or a number may touch the next word."""
+
+
+def words(field: str, *english: str) -> list[str]:
+    return [*english, *(word for language in LANGUAGES for word in language.get(field, ()))]
+
+
+def any_of(field: str, *english: str) -> str:
+    """A pattern for any language's whole word, longest first."""
+    longest = sorted(words(field, *english), key=len, reverse=True)
+    return rf"(?:{'|'.join(map(re.escape, longest))})(?!(?<=[{LETTER}])[{LETTER}])"
+
+
+def thousands_marks(text: str) -> str | None:
+    """The marks that group digits, if the text is in a language that has a decimal comma."""
+    seen = re.findall(r"\w+", text.lower())
+    counts = [(sum(map(seen.count, one.get("common", ()))), one.get("thousands")) for one in LANGUAGES]
+    count, marks = max(counts, key=lambda pair: pair[0])
+    return marks if count > sum(map(seen.count, ("the", "is", "of", "and", "to"))) else None

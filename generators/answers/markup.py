@@ -1,0 +1,79 @@
+"""One spelling for what LaTeX, Markdown and Unicode write in many ways."""
+
+import re
+from collections.abc import Callable
+from unicodedata import normalize
+
+from mad_store.generators.answers.numerals import NUMBER_WORD
+
+FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)|cot|sec|csc|log|ln|exp|abs|pi|oo)"
+_MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
+PART_OF_VALUE = (
+    rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|factorial|halves|thirds)\b|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"
+)
+"""Words after a number that are no unit, as in `4 July` and `12 Angry Men`."""
+A_UNIT = rf"(?!{PART_OF_VALUE}|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b|{NUMBER_WORD})"
+"""Holds before any other word."""
+
+_SIGNS = {
+    "*": r"\\cdot|\\times|[×·⋅]",
+    "/": r"\\div|[÷⁄]",
+    "^": r"\*\*",
+    "-": r"[−–]|\b(?:negative|minus) (?=\d)",
+    "≤": r"\\leq?(?:slant)?|<=",
+    "≥": r"\\geq?(?:slant)?|>=",
+    "≠": r"\\neq?|!=",
+    "±": r"\\pm|\+/-",
+    "∪": r"\\cup|(?<=[)\]] )U(?= [(\[])",
+    "≈": r"\\approx",
+    "=": r"\\in|∈",
+    "°": r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|\\degree",
+    "(": r"\\langle|⟨",
+    ")": r"\\rangle|⟩",
+    "∅": r"\\emptyset|\\varnothing|\\\{ ?\\\}",
+    r"\\frac": r"\\[dtc]frac",
+    r"\\binom": r"\\[dt]binom",
+    " sqrt ": "√",
+    " pi ": "π",
+    " oo ": r"\\infty|∞|\b(?i:(?:positive )?infinity)\b",
+    "(-oo, oo)": r"\\mathbb ?\{R\}|ℝ|\ball real numbers",
+}
+_SCALES = {"k": " thousand", "m": " million", "b": " billion", "bn": " billion"}
+# Only money has `5k`: `5M` may be molar, and `$5k$` is LaTeX.
+_SHORT_MONEY = r"((?:\\\$|[€£¥₹]|\$(?![^$]*[^\s\\]\$(?!\d)))[\d.]+)(?i:(k|m|bn?))\b"
+# Inside brackets, as in `(1,250)`, a comma parts two numbers.
+_GROUPED = r"(?<![\d,.(\[{])\d{1,3}(?:(?:,\d\d)*,\d{3}|(?:,\d{3})+)(?![\d)\]]|,\d)"
+_UNIT_AS_TEXT = (
+    rf"(?<=[\d}}a-z]) *\\(?:text|mbox|mathrm) ?\{{ *+{A_UNIT}(?!and\b)\w[^{{}}]*\}}(?:\^\{{?-?\d\}}?)?"
+    r"(?=[ /]*(?:\Z|[,)]|\\text))"
+)
+_WRAPPED = r"\\(?:text[a-z]*|math(?:rm|bf|it)|mbox|operatorname|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
+
+_STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (_SHORT_MONEY, lambda found: found[1] + _SCALES[found[2].lower()]),
+    (_GROUPED, lambda found: found[0].replace(",", "")),
+    (r"(?<=\d)(?:(?:,\\! ?|\\[, ]|\{,\})(?=\d{3})|,(?=0\d\d(?!\d)))", ""),
+    (r"\\\\", ";"),  # A matrix's next row.
+    (r"\\(?:left|right|[bB]igg?[lr]?|displaystyle|bf|rm)(?![a-z])|\\[()\[\]!]|\\?[$%]|[€£¥₹₽`]", ""),
+    (r"(?<![\w)])\*\*|\*\*(?![\w(])|\b(?:US|USD|EUR|GBP|INR|CHF|Rs\.?) ?(?=\d)", ""),
+    (r"\\[,;: ]|\\q?quad|~", " "),
+    (
+        _UNIT_AS_TEXT,
+        lambda found: " units" if re.search(r"\d|\\pi", found.string[: found.start()]) else found[0],
+    ),
+    *[(_WRAPPED, r"\1")] * 2,
+    *((f"(?:{written})(?!(?<=[a-z])[a-z])", sign) for sign, written in _SIGNS.items()),
+    (r"\^\{ ?(?:st|nd|rd|th)\}", ""),
+    (rf"\\({FUNCTION})(?![a-z])", r" \1 "),
+    (r"[⁻⁰¹²³⁴-⁹]+", lambda found: "^{" + normalize("NFKC", found[0]).replace("−", "-") + "}"),
+    (r"[¼-¾⅐-⅞]", lambda found: " " + normalize("NFKC", found[0]).replace("⁄", "/")),
+    (r"\\frac ?(?:(\d)|\{([^{}]*)\}) ?(?:(\d)|\{([^{}]*)\})", r"\\frac{\1\2}{\3\4}"),
+    (r"\s+", " "),
+]
+
+
+def tidied(text: str) -> str:
+    """Without markup, currency or closing punctuation, and with one spelling for each sign."""
+    for written, tidy in () if re.fullmatch(r"[-\d./]*|[a-zA-Z]{,7}", text) else _STEPS:
+        text = re.sub(written, tidy, text)
+    return text.strip(" \"'“”‘’*_✅").rstrip(" .,;:。।\\")
