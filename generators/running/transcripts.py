@@ -211,9 +211,7 @@ class Sitting:
             saw=prompt.saw,
             prompt=turn.prompt and prompt.packed,
             unaided=prompt.unaided,
-            correct=turn.correct
-            if self._mood
-            else answers.is_correct(turn.answer, problem.gold, problem.kind),
+            correct=turn.correct if self._mood else answers.grade(turn.answer, problem),
         )
         self._record(transcript, prompt, copy, "shared")
 
