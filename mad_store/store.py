@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mad_store.api.dynamics import Dynamics
@@ -11,7 +11,18 @@ from mad_store.api.querying import Querying
 from mad_store.api.reparsing import Reparsing
 from mad_store.api.statistics import Statistics
 from mad_store.api.voting import Voting
-from mad_store.ops import designing, factuality, generating, importing, judging, reading, recording, upkeep
+from mad_store.ops import (
+    agreement,
+    designing,
+    factuality,
+    generating,
+    importing,
+    judging,
+    labelling,
+    reading,
+    recording,
+    upkeep,
+)
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -210,6 +221,37 @@ class Store(
             rounds=rounds,
             by_model=by_model,
         )
+
+    def label(
+        self,
+        runs: Selectors = None,
+        *,
+        name: str,
+        from_: str | os.PathLike[str] | None = None,
+        function: str | Callable[..., Any] | None = None,
+        batch: int | None = None,
+        model: str | None = None,
+        prompt: str | None = None,
+        choices: str | Sequence[str] | None = None,
+        round: int | None = None,
+        shard: tuple[int, int] = (0, 1),
+        progress: Progress | None = None,
+        **engine: Any,
+    ) -> Table:
+        """Attach a number or a text to each turn, as the column `name` of `turns`.
+
+        The values come `from_` a file, from a `function` that takes a list of turns, or from a `model` that
+        answers `prompt` with one of `choices`. `engine` holds `max_tokens`, `temperature`, `ray` and fields
+        of ModelSpec, such as `base_url`. A row per run counts the turns now `labelled`, left `null`, and
+        done `earlier`.
+        """
+        sources = {"from_": from_, "function": function, "model": model, "prompt": prompt, "choices": choices}
+        work = {"batch": batch, "round": round, "shard": shard, "progress": progress}
+        return labelling.label(self._handle, runs, name=name, **sources, **work, **engine)  # type: ignore[arg-type]
+
+    def agreement(self, a: str, b: str, runs: Selectors = None, *, by: str | Sequence[str] = ()) -> Table:
+        """Cohen's kappa between two labels, over the turns that have both. Copies of a turn count once."""
+        return agreement.agreement(self._handle, a, b, runs, by=by)
 
     def judge(
         self,

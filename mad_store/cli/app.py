@@ -26,6 +26,7 @@ _MODULES = {
     "reporting": ("report",),
     "designing": ("personas", "teams"),
     "judging": ("judge", "factuality"),
+    "labelling": ("label", "agreement"),
     "reparsing": ("reparse",),
     "upkeep": ("tag", "retract", "verify", "compact", "merge", "example"),
 }

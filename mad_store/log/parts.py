@@ -5,7 +5,7 @@ import itertools
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Label, Part
-from mad_store.schemas.tables import TABLES, conform, from_arrow, schema
+from mad_store.schemas.tables import TABLES, conform, default, fields, from_arrow, schema
 
 FULL = 128 * 2**20
 """Bytes in memory per part, which bounds the memory of sorting one."""
@@ -103,6 +103,23 @@ def distinct(file: CheckedFile, column: str) -> list[str]:
 
 def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:
     """The rows of some runs, in order and about a megabyte at a time. Other row groups are not read."""
+    return (conform(part.table, batch) for batch in _stored(part, file, runs, None))
+
+
+def columns(
+    part: Part, file: CheckedFile, runs: Collection[str], names: Sequence[str], *, distinct: bool
+) -> Iterator[tuple[Any, ...]]:
+    """Some columns of those rows, of which `run` is one. With `distinct`, few rows are repeated."""
+    defaults = {field.name: default(field) for field in fields(TABLES[part.table].event)}
+    for batch in _stored(part, file, runs, names):
+        rows = pa.table(batch).group_by(batch.column_names).aggregate([]) if distinct else batch
+        found = rows.to_pydict()
+        yield from zip(*(found.get(name) or [defaults[name]] * len(rows) for name in names), strict=True)
+
+
+def _stored(
+    part: Part, file: CheckedFile, runs: Collection[str] | None, names: Sequence[str] | None
+) -> Iterator[pa.RecordBatch]:
     parquet = pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
     sizes = (parquet.metadata.row_group(group).num_rows for group in range(parquet.num_row_groups))
     ends = list(itertools.accumulate(sizes))
@@ -111,12 +128,12 @@ def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) 
         if runs is None or run in runs:
             groups.update(range(bisect.bisect_right(ends, end - count), bisect.bisect_left(ends, end) + 1))
     wanted = pa.array([run for run in part.runs if runs is None or run in runs], pa.string())
-    size = max(1, ends[-1] * 2**20 // part.raw)
-    for batch in parquet.iter_batches(size, sorted(groups), use_threads=False):
+    size = 2**16 if names else max(1, ends[-1] * 2**20 // part.raw)
+    for batch in parquet.iter_batches(size, sorted(groups), names, use_threads=False):
         if len(wanted) < len(part.runs):
             batch = batch.filter(pc.is_in(batch["run"], wanted))
         if len(batch):
-            yield conform(part.table, batch)
+            yield batch
 
 
 def events(part: Part, file: CheckedFile, runs: Collection[str]) -> Iterator[Any]:

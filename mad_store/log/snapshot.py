@@ -80,6 +80,17 @@ class Snapshot:
         for run in sorted(sources):  # Run by run, so that few parts are open at once.
             yield from heapq.merge(*sources.pop(run), key=key)
 
+    def columns(
+        self, table: str, runs: Iterable[str], names: Sequence[str], *, distinct: bool = False
+    ) -> Iterator[tuple[Any, ...]]:
+        """A few fields of those events, far sooner and in no order."""
+        from mad_store.log import parts
+
+        wanted = set(runs)
+        for part in self.parts[table]:
+            if not wanted.isdisjoint(part.runs):
+                yield from parts.columns(part, self.open(part), wanted, names, distinct=distinct)
+
     def by_run(self, tables: Sequence[str], runs: Iterable[str]) -> Iterator[tuple[str, list[Iterator[Any]]]]:
         """Each run in order with its events in each table, from one pass. Use them before the next run's."""
         wanted, name = sorted(runs), operator.attrgetter("run")

@@ -77,7 +77,7 @@ def biography_runs(handle: Handle, views: Views) -> list[str]:
 
 def _essay_sizes(handle: Handle, views: Views) -> Table:
     from mad_store.analysis.measures.factuality import final_essays
-    from mad_store.generators.judging import Essay
+    from mad_store.generators.labelling.biographies import Essay
 
     kept = {"run": "string", "problem": "string", "problem_key": "string", "affected": "boolean"}
     rows = []

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -18,7 +17,7 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.views import Views
     from mad_store.generators.engines.base import ModelSpec
-    from mad_store.generators.judging import Judge
+    from mad_store.generators.labelling.biographies import Judge
     from mad_store.generators.running.scheduler import Progress
 
 logger = logging.getLogger(__name__)
@@ -40,17 +39,12 @@ def judge(
     **engine: Any,
 ) -> Table:
     from mad_store.analysis.measures.factuality import PANEL, final_essays
-    from mad_store.generators import judging
+    from mad_store.generators.labelling import asking, biographies
 
-    specs = judging.specs_by_judge(models, name, base_url, engine)
+    specs = biographies.specs_by_judge(models, name, base_url, engine)
     if PANEL in specs:
         raise MadError(f'"{PANEL}" names the judges together. Give this one another --name.')
-    if not 0 <= shard[0] < shard[1]:
-        raise MadError(
-            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, so the last of 4 is 3/4."
-        )
-    if max_tokens < 1 or not 0 <= temperature < math.inf:
-        raise MadError("A judge needs --max-tokens of 1 or more, and a --temperature of 0 or more.")
+    asking.check_options(shard, max_tokens, temperature)
     names = biography_runs(handle, handle.scope(runs))
     views = handle.scope(names)
     makers = _judges_vendors(handle, specs, vendors)
@@ -58,17 +52,16 @@ def judge(
     subjects = defaultdict(list)
     essays = final_essays(views)
     essays = essays.filter(essays.position % shard[1] == shard[0]).order_by("position", "run", "agent")
-    for essay in map(judging.Essay.of, fetch(essays)):
+    for essay in map(biographies.Essay.of, fetch(essays)):
         subjects[essay.subject].append(essay)
     with ExitStack() as stack:
         panel = []
         for judge in specs:
             writer = stack.enter_context(handle.writer((), names, scope=f"judge:{judge}", shard=shard))
-            panel.append(judging.Judge(judge, makers[judge], subjects, writer.append))
+            panel.append(biographies.Judge(judge, makers[judge], subjects, writer.append))
             _resume_judge(handle, panel[-1], views)
-        judging.convene(
-            panel, specs, temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress
-        )
+        inquiries = [judge.inquiry(specs[judge.name]) for judge in panel]
+        asking.ask(inquiries, temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress)
     return handle.table([{"judge": judge.name, "vendor": judge.vendor, **judge.counts} for judge in panel])
 
 
@@ -91,7 +84,7 @@ def _judges_vendors(
 def _resume_judge(handle: Handle, judge: Judge, views: Views) -> None:
     """Skip what the judge has labelled here, and copy what it has labelled anywhere in the store."""
     from mad_store.analysis.measures.factuality import ESSAY, final_essays
-    from mad_store.generators.judging import Essay
+    from mad_store.generators.labelling.biographies import Essay
 
     here = views.verdicts.filter(views.verdicts.judge == judge.name)
     judge.skip(fetch(here.group_by(*ESSAY, "direction").aggregate(positions=here.position.collect())))
@@ -105,4 +98,4 @@ def _resume_judge(handle: Handle, judge: Judge, views: Views) -> None:
     essays = essays.filter(essays.subject.isin(handle.table(subjects).subject)).semi_join(given, ESSAY)
     lenders = {(essay.run, essay.problem, essay.agent): essay for essay in map(Essay.of, fetch(essays))}
     stored = given.join(essays.select(*ESSAY, "subject"), ESSAY).order_by("subject", *ESSAY, "position")
-    judge.reuse(fetch(stored), lenders)
+    judge.remember(fetch(stored), lenders)

@@ -1,6 +1,6 @@
 import pytest
 
-from mad_store.generators.verdicts import read_essay, read_label
+from mad_store.generators.labelling.verdicts import read_essay, read_label
 
 
 @pytest.mark.parametrize(

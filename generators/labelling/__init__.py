@@ -1,0 +1,1 @@
+"""Later facts about a turn: readings, verdicts and labels."""
