@@ -94,7 +94,7 @@ def schema() -> str:
     for view, unit in VIEWS.items():
         columns = [(row["column"], row["type"]) for row in listed if row["view"] == view]
         pages += [f"### {view}", f"A row per {unit}.", _table(columns, general | own.get(view, {}), view)]
-    pages += ["## Events", "These are the tables of a store's [sealed files](store.md#format-1)."]
+    pages += ["## Events", "These are the tables of a store's [sealed files](store.md#format)."]
     same = {"problems": "run_problems", "turns": "turns", "verdicts": "verdicts"}
     for name, table in TABLES.items():
         pages += [
