@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import ibis
 from ibis import Table
 
-from mad_store.analysis.numbers import FINE
+from mad_store.analysis.old_numbers import FINE
 
 if TYPE_CHECKING:
     from mad_store.analysis.views import Views
@@ -33,19 +33,19 @@ class Selection(NamedTuple):
     """Some answer may equal one with another text."""
 
 
-def survey(views: Views) -> str:
+def survey() -> str:
     """The other fields of `Selection`, in SQL, since Ibis would take longer to compile this than it runs."""
-    runs, turns = views.runs.get_name(), views.turns.get_name()
     fine = " OR ".join(f"answer LIKE '{pattern}'" for pattern in FINE)
     return f"""
-    SELECT coalesce(list(DISTINCT rule), []), coalesce(list(DISTINCT rounds), []), coalesce(sum(turns), 0),
+    SELECT coalesce(list(DISTINCT rule), []), coalesce(list(DISTINCT rounds), []),
+        coalesce(sum(turns), 0)::BIGINT,
         count(*) FILTER (status = 'partial') > 0 AS unfinished,
         count(*) FILTER (ragged) > 0,
         count(*) FILTER (protocol = 'sequential') > 0,
-        (SELECT count(*) > 0 FROM run_problems SEMI JOIN {runs} USING (run) WHERE kind = 'essay'),
+        (SELECT count(*) > 0 FROM problems WHERE kind = 'essay'),
         -- A partial run may get such an answer before the vote is taken.
-        unfinished OR (SELECT count(*) > 0 FROM {turns} WHERE {fine})
-    FROM {runs}
+        unfinished OR (SELECT count(*) > 0 FROM turns WHERE {fine})
+    FROM runs
     """
 
 

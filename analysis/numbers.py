@@ -1,40 +1,75 @@
-"""Numbers that are equal within 1e-4 are one answer, as are texts that differ only in spacing."""
+"""Answers that are one although their texts differ.
 
+Texts that differ only in spacing are one answer. So are numbers within 1e-4 of each other, unless they were
+read by a built-in parser that gives exact keys.
+"""
+
+from __future__ import annotations
+
+import re
 from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from typing import TYPE_CHECKING
 
-import ibis
-from ibis import Table
-from ibis.expr.types import BooleanValue, StringValue
+import numpy as np
 
-FINE = ("%.____%", "% %")
+from mad_store.analysis.frames import Column, changes
+
+if TYPE_CHECKING:
+    from ibis.expr.types import BooleanValue, StringValue
+
+_EXACT = r"^mad-([3-9]|\d\d)"
+_FINE = r"\.....| "
+"""Four or more decimals, or a space. Of two different texts that are one answer, one has."""
+_NEAR = Decimal("1e-4")
 
 
-def fine(answer: StringValue) -> BooleanValue:
-    """It has four or more decimals, or a space. Of two different texts that are one answer, one has."""
-    return answer.like(list(FINE))
+def loose(parser: StringValue) -> BooleanValue:
+    """Whether this parser's near numbers are one answer."""
+    return ~parser.re_search(_EXACT).fill_null(False)
 
 
-def same(a: StringValue, b: StringValue) -> BooleanValue:
-    """Whether two answers are equal; NULL if either is."""
+def same(a: StringValue, b: StringValue, near: BooleanValue | bool = True) -> BooleanValue:
+    """Whether two answers are equal; NULL if either is. `near` says whether near numbers are."""
     gap = (a.try_cast("decimal(36, 12)") - b.try_cast("decimal(36, 12)")).abs()
-    alike = a.replace(" ", "") == b.replace(" ", "")
-    return (fine(a) | fine(b)).ifelse(alike | (gap <= 1e-4).fill_null(False), a == b)
+    alike = (a.replace(" ", "") == b.replace(" ", "")) | ((gap <= 1e-4) & near).fill_null(False)
+    return (a.like(["%.____%", "% %"]) | b.like(["%.____%", "% %"])).ifelse(alike, a == b)
 
 
-def join_numbers(rows: Table, keys: Sequence[str]) -> tuple[Table, Table]:
-    """Split the rows into the votes that have no fine answer, and the others with their numbers joined.
+def any_fine(texts: Sequence[str]) -> bool:
+    """False if these answers are equal only where their texts are."""
+    return any(map(re.compile(_FINE, re.DOTALL).search, texts))
 
-    In those, a chain of numbers, each within 1e-4 of the next, takes the `answer` and `correct` of its row
-    with the lowest `place`.
-    """
-    concerned = rows.filter(fine(rows.answer)).select(*keys)
-    near = rows.semi_join(concerned, keys)
-    text = near.answer.replace(" ", "")
-    ascending = ibis.window(
-        group_by=keys, order_by=[text.try_cast("decimal(36, 12)"), text, "place"], rows=(None, 0)
-    )
-    near = near.mutate(starts=~same(near.answer, near.answer.lag().over(ascending)).fill_null(False))
-    near = near.mutate(chain=near.starts.sum().over(ascending))
-    chain = ibis.window(group_by=[*keys, "chain"], order_by="place")
-    near = near.mutate(answer=near.answer.first().over(chain), correct=near.correct.first().over(chain))
-    return rows.anti_join(concerned, keys), near.select(*rows.columns)
+
+def _number(text: str) -> Decimal | None:
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() and number.adjusted() < 24 else None
+
+
+def choices(vote: np.ndarray, answer: Column, parser: Column) -> np.ndarray:
+    """Codes that are equal, within a vote, for equal answers. A chain of near numbers is one answer."""
+    texts = answer.texts or ()
+    bare = Column.of_texts(text.replace(" ", "") for text in texts)
+    choice = np.append(bare.values, np.int32(-1))[answer.values]
+    numbers = [_number(text) for text in bare.texts or ()]
+    ranked = sorted((number, code) for code, number in enumerate(numbers) if number is not None)
+    rank = np.full(len(numbers) + 1, -1)
+    rank[[code for _, code in ranked]] = np.arange(len(ranked))
+    inexact = np.array([not re.search(_EXACT, name) for name in (*(parser.texts or ()), "")])
+    rows = np.flatnonzero((rank[choice] >= 0) & inexact[parser.values])
+    if not len(rows):
+        return choice
+    rows = rows[np.lexsort((rank[choice[rows]], vote[rows]))]
+    ranks, reach, far = rank[choice[rows]], np.zeros(len(ranked), int), 0
+    for place, (number, _) in enumerate(ranked):  # The highest rank that is near each.
+        while far + 1 < len(ranked) and ranked[far + 1][0] - number <= _NEAR:
+            far += 1
+        reach[place] = far
+    fine = np.array([any_fine([text]) for text in texts])[answer.values[rows]]
+    opens = changes(vote[rows])
+    opens[1:] |= (ranks[1:] != ranks[:-1]) & ((ranks[1:] > reach[ranks[:-1]]) | ~(fine[1:] | fine[:-1]))
+    choice[rows] = choice[rows[opens]][np.cumsum(opens) - 1]
+    return choice

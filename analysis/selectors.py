@@ -10,12 +10,18 @@ Values = Callable[[str], Mapping[str, str]]
 """A tag's or column's name -> its value, as text, in each run that has one."""
 
 
-def _having(key: str, wanted: str, values: Values) -> set[str]:
-    found = values(key)
-    distinct = set(found.values())
-    matched = {wanted, f"{wanted}.0"} & distinct or set(fnmatch.filter(distinct, wanted))
-    if not matched:
-        raise MadError(f'No run has {key}={wanted}. The values of "{key}" include: {near(wanted, distinct)}.')
+def _having(key: str, wanted: str, names: Sequence[str], values: Values) -> set[str]:
+    """`wanted` is a value, a glob, nothing for no value, or several of these between bars."""
+    found = dict.fromkeys(names, "") | dict(values(key))
+    distinct, matched = set(found.values()), set()
+    for one in [wanted] if wanted in distinct else wanted.split("|"):
+        if not (own := {one, f"{one}.0"} & distinct or set(fnmatch.filter(distinct - {""}, one))):
+            if distinct <= {""}:
+                raise MadError(f'No run has a value for "{key}".')
+            raise MadError(
+                f'No run has {key}={one}. The values of "{key}" include: {near(one, distinct - {""})}.'
+            )
+        matched |= own
     return {run for run, value in found.items() if value in matched}
 
 
@@ -28,7 +34,7 @@ def select(selectors: Sequence[str], names: Sequence[str], values: Values) -> li
             # A comma ends a value only where another key follows.
             terms = [term.partition("=") for term in re.split(r",(?=[^,=]+=)", selector)]
             matched = known.intersection(
-                *(_having(key.strip(), value.strip(), values) for key, _, value in terms)
+                *(_having(key.strip(), value.strip(), names, values) for key, _, value in terms)
             )
         if not matched:
             hint = f"Near names: {near(selector, names)}." if names else "The store has no runs."

@@ -9,7 +9,7 @@ import ibis
 from ibis import Table
 
 from mad_store.analysis.ballots import PROBLEM, Round, Selection, ballots
-from mad_store.analysis.numbers import join_numbers
+from mad_store.analysis.old_numbers import join_numbers
 from mad_store.analysis.own_rules import weigh
 from mad_store.analysis.rules import Rule
 from mad_store.analysis.skill import with_options, with_skill

@@ -7,9 +7,9 @@ from pathlib import Path
 import typer
 
 from mad_store import Store
-from mad_store.analysis.views import RUN_COLUMNS
-from mad_store.api.querying import VIEWS
 from mad_store.cli.app import app
+from mad_store.db.queries import VIEWS
+from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.events import Seat
 from mad_store.schemas.tables import TABLES, fields, sql_type
 
@@ -29,6 +29,8 @@ CONVENTIONS = """\
 
 DERIVED = {
     "draw": "Equal, with `problem_key`, for copies of one turn.",
+    "labels.type": "`number` or `text`.",
+    "labels.turns": "The turns that have it.",
     "votes.final": "This is the problem's last round.",
     "votes.answer": "The winning answer, or NULL if none won.",
     "votes.correct": "False if no answer won; NULL if the problem has no gold.",
@@ -80,6 +82,8 @@ def schema() -> str:
     own = {
         "runs": events["runs"] | {name: text for name, text in RUN_COLUMNS.items() if text},
         "seats": _described(Seat),
+        "labels": events["labels"],
+        "endings": events["endings"],
         "verdicts": events["verdicts"],
     }
     pages = [

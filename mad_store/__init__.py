@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
+    from mad_store.analysis.voting.rules import Count
     from mad_store.store import Store
 
 __version__ = "0.2.0"
-__all__ = ["DamageError", "MadError", "Store", "__version__"]
+__all__ = ["Count", "DamageError", "MadError", "Store", "__version__"]
 
 
 def __getattr__(name: str) -> Any:
@@ -17,4 +18,8 @@ def __getattr__(name: str) -> Any:
         from mad_store.store import Store
 
         return Store
+    if name == "Count":
+        from mad_store.analysis.voting.rules import Count
+
+        return Count
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,11 +6,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mad_store.analysis.options import takes
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.querying import Querying
-from mad_store.api.reparsing import Reparsing
 from mad_store.api.statistics import Statistics
-from mad_store.api.voting import Voting
 from mad_store.ops import (
     agreement,
     designing,
@@ -30,6 +28,7 @@ if TYPE_CHECKING:
 
     from ibis import Table
 
+    from mad_store.analysis.scope import Scope
     from mad_store.db.handle import Selectors
     from mad_store.generators.recording.recorder import Recorder
     from mad_store.generators.running.scheduler import Progress
@@ -38,15 +37,129 @@ if TYPE_CHECKING:
 
 class Store(
     Statistics,
-    Querying,
     Dynamics,
-    Voting,
-    Reparsing,
 ):
     """A directory of recorded debates. Each `mad` command is the method of the same name.
 
     `path` defaults to `$MAD_STORE`, else `./runs.mad`. The first write creates it.
     """
+
+    def __repr__(self) -> str:
+        return f"Store({str(self.path)!r})"
+
+    @property
+    def turns(self) -> Table:
+        """A row per turn. Like the other views, it follows the store as it grows."""
+        return self.sql("FROM turns")
+
+    @property
+    def problems(self) -> Table:
+        """A row per problem key, with what the runs agree on."""
+        return self.sql("FROM problems")
+
+    @property
+    def run_problems(self) -> Table:
+        """A row per run and problem."""
+        return self.sql("FROM run_problems")
+
+    @property
+    def seats(self) -> Table:
+        """A row per run and seat."""
+        return self.sql("FROM seats")
+
+    @property
+    def votes(self) -> Table:
+        """The vote of each run, problem and round, under the run's default rule."""
+        return self.sql("FROM votes")
+
+    @property
+    def labels(self) -> Table:
+        """A row per run and label."""
+        return self.sql("FROM labels")
+
+    @property
+    def verdicts(self) -> Table:
+        """A row per claim and judge."""
+        return self.sql("FROM verdicts")
+
+    def sql(self, query: str | Path | None = None) -> Table:
+        """Run one SELECT, given as text or as a Path. Without a query, list the views and their columns."""
+        return self._handle.sql(query)
+
+    @takes()
+    def scope(self, runs: Selectors = None, **options: Any) -> Scope:
+        """Some runs as they are now, as tables: what a metric is given."""
+        return self._handle.scope(runs, **options)
+
+    @takes()
+    def vote(self, runs: Selectors = None, *, by_problem: bool = False, **options: Any) -> Table:
+        """Vote on stored turns: a row per run and rule, or per problem too.
+
+        A `rule` is a name, `name(argument)`, `file.py:function`, or a function of the table of ballots.
+        Several rules each get their paired difference from the run's default.
+        """
+        from mad_store.analysis.voting.accuracy import vote
+
+        return vote(self._handle.scope(runs, **options), by_problem=by_problem)
+
+    @takes(without=["round"])
+    def curve(self, runs: Selectors = None, *, k: Sequence[int] | None = None, **options: Any) -> Table:
+        """Each run's mean accuracy over all subsets of k unaided seats, and their tokens per problem."""
+        from mad_store.analysis.voting.curves import curve
+
+        return curve(self._handle.scope(runs, **options), k)
+
+    @takes("where", "parser", "ties")
+    def stopping(
+        self, runs: Selectors = None, *, lead: int | None = None, agreement: float = 1.0, **options: Any
+    ) -> Table:
+        """Accuracy and savings had each problem stopped once its vote was settled.
+
+        Sampling stops when the leader is out of reach, or `lead` ballots ahead. A debate stops when the
+        share `agreement` of its seats give one answer.
+        """
+        from mad_store.analysis.voting.stopping import stopping
+
+        return stopping(self._handle.scope(runs, **options), lead=lead, agreement=agreement)
+
+    def assemble(
+        self,
+        runs: Selectors = None,
+        *,
+        name: str,
+        models: Sequence[str] = (),
+        agents: int | None = None,
+        like: str | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> Table:
+        """Store an ensemble of unaided turns from `runs` as a run, and return its seats. No turn is copied.
+
+        `models` fill the seats in turn. `like` names a debate whose roster, budget and problems to match.
+        """
+        from mad_store.ops.assembling import assemble
+
+        return assemble(self._handle, runs, name=name, models=models, agents=agents, like=like, tags=tags)
+
+    def reparse(
+        self,
+        runs: Selectors = None,
+        *,
+        function: str | Callable[..., Any] | None = None,
+        name: str | None = None,
+        parser: str | None = None,
+        dry_run: bool = False,
+        by_turn: bool = False,
+    ) -> Table:
+        """Read the answers again and put that reading in force: a row per run, or per changed turn.
+
+        The reader is the built-in parser, or `function` (a callable or `file.py:name`), whose reading is
+        stored as `name`. `parser` instead goes back to a stored reading. No reading is ever overwritten.
+        """
+        from mad_store.ops.reparsing import reparse
+
+        return reparse(
+            self._handle, runs, function=function, name=name, parser=parser, dry_run=dry_run, by_turn=by_turn
+        )
 
     def run(
         self,

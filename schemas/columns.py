@@ -21,6 +21,7 @@ RUN_COLUMNS = {
     "parser": "The reading that `mad reparse` put in force, if any.",
     "planned_turns": "The turns that it will have, if that was known at the start.",
     "ragged": "It is complete, yet some problems have fewer rounds or seats.",
+    "irregular": None,
     "assembled": "It is an ensemble of other runs' turns.",
     "live": "A writer has it open, or crashed while it did.",
     **dict.fromkeys(("templates", "settings")),
@@ -31,7 +32,10 @@ TURN_COLUMNS = (*TurnTaken.__struct_fields__, "draw")
 """The columns of `turns`, before its labels."""
 
 # What votes, `show` and metrics put beside the columns of `turns`.
-_BESIDE_TURNS = "carried choices gold kind last messages meta options position question skill value weight"
+_BESIDE_TURNS = """
+carried choice choices gold inferred kind last messages meta options position question seats skill value vote
+voted weight
+"""
 _TAKEN = {*RUN_COLUMNS, *TURN_COLUMNS, *_BESIDE_TURNS.split()}
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.api.core import fetch
 from mad_store.api.dynamics import Dynamics
-from mad_store.api.voting import Voting
 from mad_store.ops.factuality import factuality
 from mad_store.schemas.errors import MadError
 
@@ -93,7 +92,7 @@ def two_sides(options: Mapping[str, Any]) -> list[Scoring]:
     return sides
 
 
-class Measuring(Dynamics, Voting):
+class Measuring(Dynamics):
     def _cells(self, runs: Selectors) -> list[Cell]:
         """The selected runs, not yet measured."""
         from mad_store.analysis.cells import Cell, run_columns

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,11 +27,8 @@ class Polling(Core):
 
     def _surveyed(self, views: Views) -> Selection:
         from mad_store.analysis.ballots import Selection, survey
-        from mad_store.log.database import plain_errors
 
-        with plain_errors():
-            [facts] = self._database.con.execute(survey(views)).fetchall()
-        return Selection(views, *facts)
+        return Selection(views, *views.rows(views.sql(survey()))[0].values())
 
     def _in_batches(
         self,
@@ -47,13 +43,9 @@ class Polling(Core):
         """
         if selection.turns <= BATCH or any(method.rule.windowed for method in methods):
             return analyse(selection)
-        batches, turns = defaultdict(list), 0
-        for row in self._rows(selection.views.runs.select("run", "turns").order_by("run")):
-            batches[turns // BATCH].append(row["run"])
-            turns += row["turns"]
-        parts = (self._surveyed(self._database.views_of(names, parser)) for names in batches.values())
+        parts = map(self._surveyed, selection.views.split())
         # A round is in range if any selected run has it.
-        return self._database.gather(analyse(part._replace(rounds=selection.rounds)) for part in parts)
+        return selection.views.keep(analyse(part._replace(rounds=selection.rounds)) for part in parts)
 
     def _one(self, run: str, flag: str) -> Views:
         views = self._scope(run)

@@ -35,6 +35,19 @@ _MODULES = {
 COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
 
 
+_JOBS = {
+    "Add runs": ("run", "fork", "import", "assemble", "example"),
+    "Plan": ("personas", "teams"),
+    "Read": ("runs", "show", "view", "diff", "sql"),
+    "Vote": ("vote", "curve", "stopping"),
+    "Measure": ("measure", "flips", "rounds", "influence", "rescue", "audit", "cost", "factuality"),
+    "Test and report": ("compare", "trend", "fit", "summary", "report"),
+    "Add to stored turns": ("label", "judge", "reparse"),
+    "Keep the store": ("tag", "retract", "export", "merge", "verify", "compact"),
+}
+"""The sections of `mad --help`."""
+
+
 def function(command: str) -> Callable[..., None]:
     module = import_module(f"mad_store.cli.{COMMANDS[command]}")
     return getattr(module, f"{command}_" if keyword.iskeyword(command) else command)
@@ -65,9 +78,13 @@ class Commands(TyperGroup):
         return typer.main.get_command(single)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        summaries = [(name, str(function(name).__doc__).partition("\n")[0]) for name in COMMANDS]
-        with formatter.section("Commands"):
-            formatter.write_dl(summaries)
+        width = max(map(len, COMMANDS))
+        for job, names in _JOBS.items():
+            with formatter.section(job):
+                listed = (name for name in names if name in COMMANDS)
+                formatter.write_dl(
+                    [(name.ljust(width), str(function(name).__doc__).partition("\n")[0]) for name in listed]
+                )
 
 
 app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from mad_store.analysis.options import declared, with_keywords
 from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
@@ -22,6 +25,30 @@ def open_store(path: Path | None) -> Store:
 def forwarded(flags: dict[str, Any], *kept: str) -> dict[str, Any]:
     """A command's `locals()` as its method's arguments: all but --store, --format and those `kept`."""
     return {name: value for name, value in flags.items() if name not in ("store", "format", *kept)}
+
+
+def flags(
+    *names: str, without: Sequence[str] = (), sides: bool = False, several: bool = False, **helps: str
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command that ends in `**options` the flags of the shared options named, or else of all.
+
+    `several` lets --rule repeat, and `helps` reword an option's help.
+    """
+    added = []
+    for name, option in declared(names, without, sides):
+        kind, text = option.metadata["type"], helps.get(name, option.metadata["help"])
+        if name != option.name:
+            text = f"--{option.name} for {name[-1].upper()} alone."
+        elif several and name == "rule":
+            kind, text = list[str], f"{text} Repeat to compare."
+        flag = typer.Option(f"--{name.replace('_', '-')}", metavar=option.metadata["metavar"], help=text)
+        annotation = Annotated[kind if kind is bool else kind | None, flag]  # type: ignore[valid-type]
+        added.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=option.default, annotation=annotation
+            )
+        )
+    return lambda command: with_keywords(command, added, evaluate=True)
 
 
 def complete_run(ctx: typer.Context, incomplete: str) -> list[str]:

@@ -227,8 +227,8 @@ def sql(
       mad sql "select run, avg(correct::int) from turns group by all"
       mad sql flips.sql --format csv > flips.csv
     """
-    from mad_store.api.querying import VIEWS
     from mad_store.db.handle import fetch
+    from mad_store.db.queries import VIEWS
     from mad_store.display import listing
 
     if query is not None and file:

@@ -1,17 +1,16 @@
 """The commands that vote, and the options of a vote, which other commands share."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from mad_store.cli.options import (
     FormatOption,
-    ParserOption,
     RunsArgument,
     StoreOption,
     TagOption,
     columns,
-    forwarded,
+    flags,
     open_store,
     pairs,
 )
@@ -59,21 +58,16 @@ SideOption = Annotated[
     typer.Option("--side", metavar="MODEL", help="Whose influence to measure. Default: the strong side's."),
 ]
 ByProblemOption = Annotated[bool, typer.Option("--by-problem", help="A row per problem.")]
+_INTERVAL = ("ci_low", "ci_high")
 
 
+@flags(several=True)
 def vote(
     runs: RunsArgument = None,
-    rule: RulesOption = None,
-    round: RoundOption = None,
-    ties: TiesOption = "first",
-    calibrate: CalibrateOption = None,
-    in_sample: InSampleOption = False,
-    weight: WeightOption = None,
-    options: OptionsOption = 10,
     by_problem: ByProblemOption = False,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Vote again on stored turns, under any rule.
 
@@ -85,11 +79,15 @@ def vote(
       majority             more than half of all seats (what "Beyond Symmetric
                            Agents" calls majority vote is plurality, not this)
       unanimous            all seats
+      at-least(SHARE)      most ballots, if they are that share of the seats
       accuracy             ballots weighed by the voter's unaided accuracy, p
       log-odds             by log(p / (1 - p))
       log-odds-multiclass  by log(p (K - 1) / (1 - p)), for K options
+      dawid-skene          the same, with p inferred without golds
       confidence           by the engine's token probabilities
+      best-of(LABEL)       the ballot with the highest label
       all-rounds           most ballots over all rounds so far
+      judge                the judge's answer
       oracle               right if any ballot is: a ceiling, not a method
 
     \b
@@ -98,13 +96,24 @@ def vote(
       mad vote 'gsm8k-*' --rule plurality --rule log-odds --calibrate protocol=sample
       mad vote debate --weight '1 / completion_tokens' --by-problem
     """
-    result = open_store(store).vote(**forwarded(locals()))
+    result = open_store(store).vote(runs, by_problem=by_problem, **options)
     if by_problem:
         emit(result, format, columns=("run", "rule", "problem", "answer", "correct", "tie", "affected"))
     else:
-        always = ("run", "rule", "problems", "correct", "accuracy", "ties", "delta", "fixed", "broken")
-        if_any = (*CAVEATS, "note", *(["round"] if round else []))
-        show(result, format, always, if_any, spare=("correct", "fixed", "broken", "undecided"))
+        always = (
+            "run",
+            "rule",
+            "problems",
+            "correct",
+            "accuracy",
+            *_INTERVAL,
+            "ties",
+            "delta",
+            "fixed",
+            "broken",
+        )
+        if_any = (*CAVEATS, "note", *(["round"] if options["round"] else []))
+        show(result, format, always, if_any, spare=(*_INTERVAL, "correct", "fixed", "broken", "undecided"))
 
 
 def _sizes(texts: list[str] | None) -> list[int]:
@@ -114,6 +123,11 @@ def _sizes(texts: list[str] | None) -> list[int]:
         raise MadError(f'--k takes whole numbers, such as 1,3,9, not "{",".join(texts or ())}".') from None
 
 
+@flags(
+    without=["round"],
+    several=True,
+    ties="How to settle a tie. Default: split, so that the seating decides nothing.",
+)
 def curve(
     runs: RunsArgument = None,
     k: Annotated[
@@ -122,29 +136,24 @@ def curve(
             "--k", metavar="K,…", help="The numbers of samples. Default: 1 to 16, powers of 2, and all."
         ),
     ] = None,
-    rule: RuleOption = None,
-    ties: TiesOption = "first",
-    calibrate: CalibrateOption = None,
-    in_sample: InSampleOption = False,
-    weight: WeightOption = None,
-    options: OptionsOption = 10,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Show accuracy against the number of samples and tokens.
 
-    Row k is the vote of the run's first k unaided seats. Tokens are per problem.
+    Row k is the mean vote over all subsets of k unaided seats. Tokens are per problem.
 
     \b
     Examples:
       mad curve protocol=sample
-      mad curve control --k 1,3,9 --rule oracle
+      mad curve control --k 1,3,9 --rule plurality --rule oracle --rule 'best-of(reward)'
     """
-    result = open_store(store).curve(**forwarded(locals(), "k"), k=_sizes(k))
-    show(result, format, ("run", "rule", "k", "problems", "accuracy", "tokens"), CAVEATS)
+    result = open_store(store).curve(runs, k=_sizes(k), **options)
+    show(result, format, ("run", "rule", "k", "problems", "accuracy", *_INTERVAL, "tokens"), CAVEATS)
 
 
+@flags("where", "parser", "ties")
 def stopping(
     runs: RunsArgument = None,
     lead: Annotated[
@@ -155,10 +164,9 @@ def stopping(
         float,
         typer.Option("--agreement", metavar="SHARE", help="Stop a debate once this share of seats agree."),
     ] = 1.0,
-    ties: TiesOption = "first",
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Show what stopping at a settled vote would have saved.
 
@@ -170,7 +178,7 @@ def stopping(
       mad stopping
       mad stopping protocol=sample --lead 2
     """
-    result = open_store(store).stopping(**forwarded(locals()))
+    result = open_store(store).stopping(runs, lead=lead, agreement=agreement, **options)
     always = ("run", "rule", "problems", "accuracy", "delta", "generations_saved", "tokens_saved")
     show(result, format, always, CAVEATS)
 

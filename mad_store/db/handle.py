@@ -2,40 +2,32 @@
 
 from __future__ import annotations
 
-import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mad_store.db import notebook
-from mad_store.schemas.errors import MadError, near, some
+from mad_store.analysis.options import Options, Selectors, two_sides
 
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.views import Views
-    from mad_store.log.database import Database
+    from mad_store.analysis.scope import Scope
+    from mad_store.db.database import Database
+    from mad_store.db.source import Source
     from mad_store.log.writer import Writer
     from mad_store.schemas.events import Event
 
-Selectors = str | Sequence[str] | None
-"""Names, globs or `key=value[,key=value]`. None means all runs, and an empty list none."""
-
-logger = logging.getLogger(__name__)
+__all__ = ["Handle", "Selectors", "fetch", "fetch_all"]
 
 
-def fetch(expr: Table) -> Iterator[dict[str, Any]]:
-    """Stream a table's rows without pandas or PyArrow. Finish with them before the next query."""
-    from mad_store.log import database
-
-    return database.fetch(expr)
+def fetch(table: Table) -> Iterator[dict[str, Any]]:
+    """Stream a table's rows without pandas or PyArrow."""
+    return table.get_backend().database.fetch(table)
 
 
-def fetch_all(expr: Table) -> list[dict[str, Any]]:
-    from mad_store.log import database
-
-    return list(database.fetch(expr, whole=True))
+def fetch_all(table: Table) -> list[dict[str, Any]]:
+    return list(table.get_backend().database.fetch(table, whole=True))
 
 
 class Handle:
@@ -47,82 +39,64 @@ class Handle:
 
         self.path = locate(path).absolute()
         self.log = Log(self.path)
+        self._source: Source | None = None
+        self.flips_view: Any = None
+        self._published: dict[str, tuple[Source, bool, Table]] = {}
 
     @cached_property
     def database(self) -> Database:
-        from mad_store.log.database import Database
+        from mad_store.db.database import Database
 
-        notebook.register()
-        return Database.over(self.log)
+        return Database()
 
     @property
-    def con(self) -> Database:
-        self.log.existing()  # Before Ibis is imported, so that a missing store is told at once.
-        self.database.refresh()
-        return self.database
+    def source(self) -> Source:
+        """The store as it is now."""
+        snapshot = self.log.existing()
+        if self._source is None or self._source.snapshot is not snapshot:
+            from mad_store.db.source import Source
 
-    def scope(self, runs: Selectors = None, *, parser: str | None = None) -> Views:
-        views = self.con.views_of(self.matching_runs(runs), parser)
-        if parser is not None:
-            self._require_reading(views, parser)
-        return views
+            self._source = Source(self.database, snapshot)
+        return self._source
+
+    def scope(self, runs: Selectors = None, **options: Any) -> Scope:
+        given = Options(**options)
+        return self.source.scope(runs, given)
+
+    def sides(self, a: Selectors, b: Selectors, **options: Any) -> list[Scope]:
+        """Two scopes at one moment, under the shared options and `rule_a`, `round_b` and their like."""
+        from mad_store.analysis.voting.weighing import apportioned
+
+        given, source = two_sides(options), self.source
+        return apportioned([source.scope(runs, own) for runs, own in zip((a, b), given, strict=True)])
 
     def matching_runs(self, runs: Selectors, *, retracted: bool = False) -> list[str]:
-        """The names that selectors match, among the standing runs or else among the retracted ones."""
-        from mad_store.analysis import selectors
+        return self.source.matching(runs, retracted=retracted)
 
-        con = self.database
-        names, others = (con.retracted, con.names) if retracted else (con.names, con.retracted)
-        if runs is None:
-            return names
-        wanted = [runs] if isinstance(runs, str) else list(runs)
-        for run in set(wanted).intersection(others):
-            state = "is not retracted." if retracted else "is retracted. `mad retract --undo` brings it back."
-            raise MadError(f'Run "{run}" {state}')
-        return selectors.select(wanted, names, lambda key: self._run_values(key, retracted))
+    def publish(self, views: Collection[str], read: Collection[str]) -> None:
+        """Bring the views that users query up to date. Those whose rows are not `read` need only columns."""
+        source = self.source
+        for view in views:
+            known, filled, _ = self._published.get(view, (None, False, None))
+            if known is not source or (view in read and not filled):
+                scope = source.scope(None if view in read else [], Options())
+                table = _view(view, scope, self.flips_view)
+                self.database.tuples(
+                    f"CREATE OR REPLACE VIEW main.{view} AS {self.database.backend.sql_of(table)}"
+                )
+                self._published[view] = source, view in read, table
 
-    def _run_values(self, key: str, retracted: bool) -> Mapping[str, str]:
-        from mad_store.analysis.views import RUN_COLUMNS, literal
+    def sql(self, query: Any = None) -> Table:
+        from mad_store.db import queries
 
-        con = self.database.con
-        runs = f"mad.runs WHERE retracted IS {'NOT NULL' if retracted else 'NULL'}"
-        value = f"{key}::VARCHAR" if key in RUN_COLUMNS else f"tags[{literal(key)}]"
-        found = dict(
-            con.execute(f"SELECT run, {value} AS value FROM {runs} AND value IS NOT NULL").fetchall()
-        )
-        if not found:
-            tags = [
-                tag
-                for (tag,) in con.execute(f"SELECT DISTINCT unnest(map_keys(tags)) FROM {runs}").fetchall()
-            ]
-            others = (name for name in (*tags, *RUN_COLUMNS) if name != key)
-            raise MadError(f'No run has a value for "{key}". Near tags and columns: {near(key, others)}.')
-        return found
+        return queries.sql(self, query)
 
-    def _require_reading(self, views: Views, parser: str) -> None:
-        turns = views.turns
-        counts = self.rows(turns.group_by("run").agg(read=turns.parser.count(), turns=turns.count()))
-        if lacking := [row["run"] for row in counts if not row["read"]]:
-            stored = {
-                event.parser for table in ("turns", "parses") for event in self.events(table, [min(lacking)])
-            }
-            raise MadError(
-                f'There is no reading "{parser}" of {some(lacking)}. '
-                f'"{min(lacking)}" has: {", ".join(sorted(stored))}. `mad reparse` adds one.'
-            )
-        if unread := sum(row["turns"] - row["read"] for row in counts):
-            logger.warning('%s turns have no reading "%s", and count as unparsed.', f"{unread:,}", parser)
-
-    def rows(self, expr: Table) -> list[dict[str, Any]]:
-        return fetch_all(expr)
+    def rows(self, table: Table) -> list[dict[str, Any]]:
+        return fetch_all(table)
 
     def table(self, rows: Iterable[Mapping[str, Any]], schema: Any = None) -> Table:
         """Wrap computed rows. It needs no store."""
         return self.database.result(rows, schema)
-
-    def define(self, name: str, expr: Table) -> None:
-        con = self.con
-        con.raw_sql(f'CREATE OR REPLACE VIEW "{name}" AS {con.compile(expr)}')
 
     def events(self, table: str, runs: Iterable[str]) -> Iterator[Any]:
         wanted = set(runs)
@@ -152,3 +126,14 @@ class Handle:
         from mad_store.log import admission
 
         return admission.open_writer(self.log, list(starts), runs, scope, shard)
+
+
+def _view(name: str, scope: Scope, flips_view: Any) -> Table:
+    if name == "votes":
+        from mad_store.analysis.outcomes import outcomes
+
+        columns = ("problem_key", "final", "rule", "answer", "correct", "tie")
+        return outcomes(scope, *columns, round="each").relocate("problem_key", before="round")
+    if name == "flips":
+        return flips_view(scope)
+    return scope.source.view(name, scope.names)

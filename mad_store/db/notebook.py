@@ -24,10 +24,10 @@ def register() -> None:
 def _of_a_store(table: Table) -> bool:
     from ibis.common.exceptions import IbisError
 
-    from mad_store.log.database import Database
+    from mad_store.db.backend import Backend
 
     try:
-        return isinstance(table.get_backend(), Database)
+        return isinstance(table.get_backend(), Backend)
     except IbisError:  # It has no backend, or several.
         return False
 

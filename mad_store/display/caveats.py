@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _PERCENT = (
     *("accuracy", "accuracy_split", "accuracy_full", "accuracy_unaffected", "unanimous", "standalone"),
     *("best_solo", "influence", "adoption", "corrective_rate", "harmful_rate", "overturn_rate"),
-    *("generations_saved", "tokens_saved"),
+    *("generations_saved", "tokens_saved", "ci_low", "ci_high"),
 )
 CAVEATS = {
     "accuracy_split": "the accuracy with ties split evenly, not won by the lowest seat",

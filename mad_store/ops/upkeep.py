@@ -41,20 +41,19 @@ def tag(
             ),
         ]
     )
-    return views.runs.select("run", "tags").order_by("run")
+    return handle.scope(views.names).runs.select("run", "tags").order_by("run")
 
 
 def retract(handle: Handle, runs: Selectors = None, *, reason: str = "", undo: bool = False) -> Table:
     from mad_store.schemas.events import RunAmended
 
-    every = handle.con.table("runs", database="mad")
-    retracted = every.filter(every.retracted.notnull()).select("run", reason="retracted").order_by("run")
     if runs:
         names = handle.matching_runs(runs, retracted=undo)
         handle.amend(RunAmended(run=run, kind="retracted", value=None if undo else reason) for run in names)
     elif undo or reason:
         raise MadError("Name the runs. `mad retract` alone lists those that are retracted.")
-    return retracted
+    every = handle.source.every_run
+    return every.filter(every.retracted.notnull()).select("run", reason="retracted").order_by("run")
 
 
 def verify(handle: Handle) -> Table:

@@ -12,7 +12,7 @@ from ibis import Table
 from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
 
 Voter = tuple[str | None, str | None]
 """A model and a persona."""
@@ -30,19 +30,19 @@ class Lender(NamedTuple):
     draws: list[str]
 
 
-def lenders(views: Views, problems: Table | None = None) -> Table:
-    """The rows of `Lender`, best first: those with most of the `problems`, then samples before other runs."""
-    turns = views.turns.filter(views.turns.unaided)
+def lenders(scope: Scope, problems: Table | None = None) -> Table:
+    """The rows of `Lender`, best first: those with most of the `problems`, then runs of one round first."""
+    turns = scope.turns.filter(scope.turns.unaided, scope.turns.ballot, ~scope.turns.edited)
     if problems is not None:
         turns = turns.semi_join(problems, "problem_key")
     turns = turns.group_by("run", "agent", "round").aggregate(
         draws=turns.draw.collect(distinct=True), problems=turns.count()
     )
-    runs = views.runs.filter(~views.runs.assembled).select("run", "task", "protocol")
+    runs = scope.runs.filter(~scope.runs.assembled).select("run", "task", "rounds")
     rows = turns.join(runs, "run").join(
-        views.seats.select("run", "agent", "model", "persona"), ["run", "agent"]
+        scope.seats.select("run", "agent", "model", "persona"), ["run", "agent"]
     )
-    order = [ibis.desc("problems"), rows.protocol != "sample", "run", "agent", "round"]
+    order = [ibis.desc("problems"), rows.rounds > 1, "run", "agent", "round"]
     return rows.order_by(order).select(*Lender._fields)
 
 
@@ -93,11 +93,14 @@ def _named(voter: Voter) -> str:
     return (model or "the unnamed model") + (f" as {persona}" if persona else "")
 
 
-def common_problems(views: Views, seats: Table) -> Table:
+def common_problems(scope: Scope, seats: Table) -> Table:
     """The keys of the problems on which every one of `seats` (run, agent, round) has an unaided turn."""
-    turns = views.turns.filter(views.turns.unaided).semi_join(seats, ["run", "agent", "round"])
-    turns = turns.join(views.problems.select("run", "problem", "gold"), ["run", "problem"])
+    turns = scope.turns.filter(scope.turns.unaided, scope.turns.ballot, ~scope.turns.edited).semi_join(
+        seats, ["run", "agent", "round"]
+    )
+    turns = turns.join(scope.problems.select("run", "problem", "gold", "gold_text"), ["run", "problem"])
     rows = turns.group_by("problem_key").aggregate(
-        seats=turns.count(), golds=turns.gold.fill_null("none").collect(distinct=True)
+        seats=turns.count(),
+        golds=ibis.struct({"gold": turns.gold, "gold_text": turns.gold_text}).collect(distinct=True),
     )
     return rows.filter(rows.seats == seats.count().as_scalar())

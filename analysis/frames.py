@@ -1,0 +1,183 @@
+"""Rows as NumPy columns, with text as codes: the form in which votes are counted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Column(NamedTuple):
+    values: np.ndarray
+    """Codes into `texts` where there are texts, with -1 for NULL. Otherwise NULL holds 0 or False."""
+    known: np.ndarray | None = None
+    """Which numbers are not NULL. None if all are known."""
+    texts: Sequence[str] | None = None
+
+    @classmethod
+    def of_texts(cls, texts: Iterable[str | None]) -> Column:
+        codes: dict[str, int] = {}
+        values = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
+        return cls(np.array(values, np.int32), texts=list(codes))
+
+    @classmethod
+    def of_numbers(cls, values: np.ndarray, known: np.ndarray) -> Column:
+        return cls(values) if known.all() else cls(np.where(known, values, values.dtype.type(0)), known)
+
+    @classmethod
+    def concat(cls, columns: Sequence[Column]) -> Column:
+        if len(columns) == 1:
+            return columns[0]
+        if columns[0].texts is not None:
+            codes: dict[str, int] = {}
+            pieces = []
+            for column in columns:
+                own = [codes.setdefault(text, len(codes)) for text in column.texts or ()]
+                same = own == list(range(len(own)))
+                pieces.append(column.values if same else np.array([*own, -1], np.int32).take(column.values))
+            return cls(np.concatenate(pieces), texts=list(codes))
+        values = np.concatenate([column.values for column in columns])
+        if all(column.known is None or column.known.all() for column in columns):
+            return cls(values)
+        return cls(values, np.concatenate([column.mask() for column in columns]))
+
+    def mask(self) -> np.ndarray:
+        if self.texts is not None:
+            return self.values >= 0
+        return np.ones(len(self.values), bool) if self.known is None else self.known
+
+    def take(self, rows: np.ndarray | slice) -> Column:
+        return Column(self.values[rows], None if self.known is None else self.known[rows], self.texts)
+
+
+class Frame:
+    """Named columns of one length. `frame[name]` is a column's values or codes."""
+
+    def __init__(self, columns: Mapping[str, Column | np.ndarray] | None = None) -> None:
+        self.columns = {
+            name: one if isinstance(one, Column) else Column(one) for name, one in (columns or {}).items()
+        }
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any]) -> Frame:
+        """From arrays or lists as `array` gives them: NaN and None are NULL."""
+
+        def column(values: np.ndarray) -> Column:
+            if values.dtype.kind in "OU":
+                listed = values.tolist()
+                if all(isinstance(value, str | None) for value in listed):
+                    return Column.of_texts(listed)
+            return (
+                Column.of_numbers(values, ~np.isnan(values)) if values.dtype.kind == "f" else Column(values)
+            )
+
+        return cls(
+            {
+                name: one if isinstance(one, Column) else column(np.asarray(one))
+                for name, one in arrays.items()
+            }
+        )
+
+    @classmethod
+    def concat(cls, frames: Sequence[Frame]) -> Frame:
+        return cls({name: Column.concat([one.columns[name] for one in frames]) for name in frames[0].columns})
+
+    def __len__(self) -> int:
+        return next((len(column.values) for column in self.columns.values()), 0)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.columns[name].values
+
+    def known(self, name: str) -> np.ndarray:
+        return self.columns[name].mask()
+
+    def texts(self, name: str) -> Sequence[str]:
+        return self.columns[name].texts or ()
+
+    def numbers(self, name: str) -> np.ndarray:
+        """As floats, with NaN for NULL."""
+        values, known, _ = self.columns[name]
+        return values.astype(float, copy=False) if known is None else np.where(known, values, np.nan)
+
+    def array(self, name: str) -> np.ndarray:
+        """Text as objects, and numbers as floats if any is NULL."""
+        values, known, texts = self.columns[name]
+        if texts is not None:
+            return np.array([*texts, None], object)[values]
+        return values if known is None else self.numbers(name)
+
+    def row(self, place: int) -> dict[str, Any]:
+        one = self.take(slice(place, place + 1))
+        return {name: one.array(name).tolist()[0] if one.known(name)[0] else None for name in self.columns}
+
+    def select(self, *names: str) -> Frame:
+        return Frame({name: self.columns[name] for name in names})
+
+    def take(self, rows: np.ndarray | slice) -> Frame:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        return Frame({name: column.take(rows) for name, column in self.columns.items()})
+
+    def add(self, **columns: Column | np.ndarray) -> Frame:
+        return Frame({**self.columns, **columns})
+
+
+def changes(*columns: np.ndarray) -> np.ndarray:
+    """Which rows differ from the one before in any column. The first does."""
+    changed = np.ones(len(columns[0]), bool)
+    np.not_equal(columns[0][1:], columns[0][:-1], out=changed[1:])
+    for column in columns[1:]:
+        changed[1:] |= column[1:] != column[:-1]
+    return changed
+
+
+def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """All the numbers from each start up to its stop, and which range each is from."""
+    sizes = stops - starts
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(owner)) + (stops - np.cumsum(sizes))[owner], owner
+
+
+def keys(left: Frame, right: Frame, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, int]:
+    """Number the rows of two frames so that equal rows get equal numbers, all below the count returned.
+
+    The columns hold text or whole numbers from 0. NULL equals NULL.
+    """
+    key, size = np.zeros(len(left) + len(right), np.int64), 1
+    for name in names:
+        both = Column.concat([left.columns[name], right.columns[name]]).values
+        width = int(both.max(initial=0)) + 2
+        key *= width
+        key += both + 1
+        size *= width
+        if size > max(4 * len(key), 2**16):
+            distinct, key = np.unique(key, return_inverse=True)
+            size = len(distinct)
+    return key[: len(left)], key[len(left) :], size
+
+
+def matches(left: Frame, right: Frame, names: Sequence[str]) -> np.ndarray:
+    """For each row of `left`, the row of `right` that has its values, or -1."""
+    ours, theirs, size = keys(left, right, names)
+    rows = np.full(size, -1)
+    rows[theirs] = np.arange(len(theirs))
+    return rows[ours]
+
+
+def sums(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
+    """The sum in each group. Flags and whole numbers give whole numbers."""
+    found = np.bincount(groups, values, size)
+    return found.astype(float if values.dtype.kind == "f" else np.int64, copy=False)
+
+
+def ratio(above: np.ndarray, below: np.ndarray) -> Column:
+    """NULL where `below` is 0, or either is NaN."""
+    with np.errstate(all="ignore"):
+        values = above / below
+    return Column.of_numbers(values, np.isfinite(values))

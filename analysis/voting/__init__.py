@@ -1,0 +1,1 @@
+"""Votes: the rules, the count, and the tables that show them."""

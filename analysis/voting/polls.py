@@ -1,0 +1,231 @@
+"""Which turns make up each vote, in a few runs at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from mad_store.analysis import numbers, views
+from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
+from mad_store.analysis.progress import progress
+from mad_store.analysis.voting import rules, skill
+from mad_store.analysis.voting.weighing import ADDED, Rule, weigh
+from mad_store.schemas.errors import MadError, some
+from mad_store.schemas.events import JUDGE
+from mad_store.schemas.limits import MAX_ROUNDS
+
+if TYPE_CHECKING:
+    from mad_store.analysis.scope import Scope
+
+Round = int | Literal["each", "last"]
+
+PROBLEM = ("run", "problem")
+LOST = ("overflow", "truncated")
+_ALWAYS = ("problem", "round", "agent", "answer", "correct")
+
+
+class _Lookups:
+    """What every batch of a scope looks up, queried once and only if one needs it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    @cached_property
+    def uneven(self) -> set[str]:
+        """The runs in which some problems may be unfinished, end early or take no vote."""
+        odd = {
+            run for run, one in self.scope.facts.items() if one.irregular or one.ragged or not one.complete
+        }
+        return odd | self.scope.source.essays.intersection(self.scope.names)
+
+    @cached_property
+    def progress(self) -> Frame:
+        ends = progress(self.scope.whole.narrow(self.uneven))
+        return self.scope.frame(ends.filter(ends.kind != "essay").select(*PROBLEM, "last"))
+
+    @cached_property
+    def kept(self) -> Frame:
+        return self.scope.frame(self.scope.kept)
+
+    @cached_property
+    def calibration(self) -> Frame:
+        return skill.calibration(self.scope.other(self.scope.options.calibrate))
+
+    @cached_property
+    def options(self) -> Frame:
+        return skill.listed_options(self.scope)
+
+
+class Poll:
+    """The turns of some runs, and the `votes` that can be taken on them.
+
+    A vote has its `run`, `problem`, `round`, `last` and `seats`, and three places in `turns`: `opening`, its
+    problem's first turn; `start`, the first of the round whose ballots count; and `stop`, past the last turn
+    that it may see. It includes the problems that --where leaves out, since they too show skill.
+    """
+
+    def __init__(self, scope: Scope, lookups: _Lookups, turns: Frame, round: Round | None) -> None:
+        self.scope, self.turns, self._lookups, self._each = scope, turns, lookups, round == "each"
+        facts = scope.facts.values()
+        self.agents, self.rounds = (np.array([run[place] for run in facts], int) for place in (0, 1))
+        self.irregular = np.array([run.irregular for run in facts], bool)
+        self.votes = self._votes(round)
+
+    def _last(self, problems: Frame) -> np.ndarray:
+        """Each problem's last round, or 0 if it takes no vote."""
+        last = self.rounds[problems["run"]]
+        if not self._lookups.uneven.isdisjoint(self.scope.names):
+            ends = self._lookups.progress
+            uneven = np.array([run in self._lookups.uneven for run in self.scope.names])[problems["run"]]
+            last = np.where(uneven, np.append(ends["last"], 0)[matches(problems, ends, PROBLEM)], last)
+        return last
+
+    def _votes(self, round: Round | None) -> Frame:
+        turns = self.turns
+        opens = changes(turns["run"], turns["problem"])
+        starts = np.flatnonzero(opens | changes(turns["round"]))  # Of each round of each problem.
+        stops, rounds = np.append(starts[1:], len(turns))[: len(starts)], turns["round"][starts]
+        firsts, owner = np.flatnonzero(opens[starts]), np.cumsum(opens[starts]) - 1
+        problems = turns.select(*PROBLEM).take(starts[firsts])
+        last, irregular = self._last(problems), self.irregular[problems["run"]]
+        reach = np.where(irregular & (last > 0), self.rounds[problems["run"]], last)
+        if round in ("each", None):
+            voted, problem = ranges(np.ones_like(reach), reach + 1)
+        else:
+            problem = np.flatnonzero(last if round == "last" else reach >= round)
+            voted = last[problem] if round == "last" else np.full(len(problem), round)
+
+        span = max(MAX_ROUNDS, int(rounds.max(initial=0))) + 1
+        latest = np.searchsorted(owner * span + rounds, problem * span + voted, "right") - 1
+        held, cast = latest, stops - starts
+        if (
+            irregular.any()
+        ):  # A round without ballots, or after the problem's end, keeps the ballots before it.
+            cast = np.add.reduceat(turns["ballot"].astype(int), starts)
+            held = np.maximum.accumulate(np.where(cast > 0, np.arange(len(cast)), -1))[latest]
+        seats = self.agents[problems["run"][problem]]
+        whole = (np.minimum(latest, held) >= firsts[problem]) & (cast[held] == seats)
+        whole &= irregular[problem] | (rounds[held] == voted)
+        places = {"opening": starts[firsts[problem]], "start": starts[held], "stop": stops[latest]}
+        return problems.take(problem).add(round=voted, last=last[problem], seats=seats, **places).take(whole)
+
+    @cached_property
+    def kept(self) -> np.ndarray:
+        """Which votes are on problems in scope."""
+        if self.scope.kept is None:
+            return np.ones(len(self.votes), bool)
+        return matches(self.votes, self._lookups.kept, PROBLEM) >= 0
+
+    @cached_property
+    def parser(self) -> Column:
+        return self.scope.read("parser").columns["parser"]
+
+    def cast(self, reads: Sequence[str] = (), *, only: np.ndarray | None = None) -> Frame:
+        """The ballots of each `vote`, with the columns that a rule reads, and a `choice` for each answer."""
+        votes, turns, earlier = self.votes, self.turns, "voted" in reads
+        rows, vote = ranges(votes["opening" if earlier else "start"], votes["stop"])
+        if "ballot" in turns and "ballot" not in reads:
+            only = turns["ballot"] if only is None else only & turns["ballot"]
+        if only is not None:
+            rows, vote = rows[only[rows]], vote[only[rows]]
+        if earlier:  # A tie goes to the lowest seat, and then to the earliest round.
+            rows = rows[np.lexsort((turns["agent"][rows], vote))]
+        needs = (*reads, *skill.VOTER * ("skill" in reads or "inferred" in reads))
+        names = dict.fromkeys(("run", *_ALWAYS, *needs, *["problem_key"] * ("skill" in reads)))
+        ballots = turns.select(*(name for name in names if name not in ADDED)).take(rows).add(vote=vote)
+        choice = ballots["answer"]
+        if numbers.any_fine(turns.texts("answer")):
+            choice = numbers.choices(vote, ballots.columns["answer"], self.parser.take(rows))
+        return self._described(ballots.add(choice=choice), reads)
+
+    def _described(self, ballots: Frame, reads: Sequence[str]) -> Frame:
+        """Add those of `ADDED` that are read."""
+        votes, vote, options = self.votes, ballots["vote"], self.scope.options
+        if "seats" in reads:
+            ballots = ballots.add(seats=votes["seats"][vote])
+        if "voted" in reads:
+            ballots = ballots.add(voted=self.turns["round"][votes["start"]][vote])
+        if "options" in reads or "inferred" in reads:
+            ballots = ballots.add(options=skill.options(votes, self._lookups.options, options.options)[vote])
+        if "inferred" in reads:
+            pool = votes["run"].astype(int) * (MAX_ROUNDS + 1) + votes["round"] * self._each
+            ballots = ballots.add(
+                inferred=skill.inferred(ballots, np.unique(pool, return_inverse=True)[1][vote])
+            )
+        if "skill" in reads:
+            if options.calibrate is None:
+                evidence = skill.own_evidence(
+                    self.turns, self.turns["agent"] < self.agents[self.turns["run"]]
+                )
+            else:
+                evidence = self._lookups.calibration
+                tasks = Column.of_texts(run.task for run in self.scope.facts.values())
+                ballots = ballots.add(task=tasks.take(ballots["run"]))
+            ballots = ballots.add(skill=skill.skill(ballots, evidence, in_sample=options.in_sample))
+        return ballots
+
+    def weighed(self, rule: Rule) -> Frame:
+        """The ballots of the votes in scope, as `deciding` takes them."""
+        ballots = self.cast(rule.reads)
+        return weigh(
+            self.scope, rule, ballots if self.scope.kept is None else ballots.take(self.kept[ballots["vote"]])
+        )
+
+    def total(self, name: str, start: np.ndarray, stop: np.ndarray) -> Column:
+        """The sum of a column over stretches of turns. It is unknown if any value is."""
+        values, known, _ = self.turns.columns[name]
+        edges = np.column_stack([start, stop]).ravel()
+        found = (
+            np.add.reduceat(np.append(values, 0), edges)[::2] if len(edges) else np.append(values[:0], 0)[:0]
+        )
+        return Column(found) if known is None else Column.of_numbers(found, ~_any(~known, start, stop))
+
+    def affected(self, start: np.ndarray, stop: np.ndarray) -> Column:
+        """Whether a turn of a stretch overflowed or was truncated. NULL if its source does not say."""
+        turns = self.turns
+        lost = _any(turns["overflow"] | turns["truncated"], start, stop)
+        return Column.of_numbers(
+            lost, lost | ~_any(~(turns.known("overflow") & turns.known("truncated")), start, stop)
+        )
+
+
+def _any(flags: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(flags)
+    return (
+        np.searchsorted(rows, start) < np.searchsorted(rows, stop)
+        if len(rows)
+        else np.zeros(len(start), bool)
+    )
+
+
+def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] = ()) -> Iterator[Poll]:
+    """A scope's votes on some round, batch by batch, with what the rule reads and these `columns` of turns.
+
+    Without a round, there is a vote on each, and they all learn together.
+    """
+    _check(scope, rule)
+    wanted = [*_ALWAYS, *columns, *rule.reads]
+    if rule.learns:
+        wanted += skill.EVIDENCE
+    if "inferred" in rule.reads:
+        wanted += skill.VOTER
+    if any(run.irregular for run in scope.facts.values()):
+        wanted.append("ballot")
+    wanted = [name for name in dict.fromkeys(wanted) if name not in ADDED]
+    lookups = _Lookups(scope)
+    # A user's window may span runs.
+    for part in [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH):
+        yield Poll(part, lookups, part.read(*wanted), round)
+
+
+def _check(scope: Scope, rule: Rule) -> None:
+    if rule.built_in is rules.judge and scope.options.rule:
+        judged = scope.seats.filter(scope.seats.role == JUDGE).select("run")
+        if lacking := set(scope.names) - {row["run"] for row in scope.rows(judged)}:
+            raise MadError(
+                f"The rule judge needs a seat with that role, and there is none in {some(lacking)}."
+            )
+    scope.tell_reading()

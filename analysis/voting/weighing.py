@@ -1,0 +1,298 @@
+"""From a rule as the user names it to a weight for each ballot."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mad_store.analysis.frames import Column, Frame
+from mad_store.analysis.voting import rules
+from mad_store.analysis.voting.rules import RULES, Count
+from mad_store.schemas.errors import DamageError, MadError, some
+from mad_store.schemas.functions import Resolved, Spec, resolve
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.scope import Scope
+
+ADDED = {"vote": "int64", "voted": "int64", "seats": "int64", "options": "int64"}
+ADDED |= {"skill": "float64", "inferred": "float64"}
+"""The columns that ballots have beside those of `turns`."""
+
+_LOOKED_AT = (
+    *("run", "problem", "problem_key", "vote", "agent", "round", "seats", "model", "persona", "temperature"),
+    *("answer", "unaided", "confidence", "prompt_tokens", "completion_tokens", "words"),
+)
+_ADVICE = (
+    "A rule takes the Ibis table of ballots and returns each one's weight, such as `ballots.confidence`."
+)
+_SQL_ADVICE = "Give one SQL expression over a turn's columns, such as 'confidence / completion_tokens'."
+
+
+class Rule(NamedTuple):
+    name: str
+    reads: tuple[str, ...] = ()
+    """The columns of the ballots that it needs."""
+    count: Callable[[Frame], Frame] | None = None
+    """Ballots -> the parts of `Count` that it gives. None counts each ballot once."""
+    windowed: bool = False
+    """A ballot's weight depends on other ballots."""
+    built_in: Callable[..., Any] | None = None
+
+    @property
+    def learns(self) -> bool:
+        """Its weights are learnt from gold answers."""
+        return "skill" in self.reads
+
+    @property
+    def reads_gold(self) -> bool:
+        return "correct" in self.reads
+
+    @property
+    def ceiling(self) -> bool:
+        """It is right wherever any ballot is, and so cannot tie."""
+        return self.built_in is rules.oracle
+
+
+def rules_of(scope: Scope) -> list[Rule]:
+    """The distinct rules asked for, in order, or else the runs' defaults."""
+    found = asked(scope) or [rule for rule, _ in defaults(scope)]
+    scope.options.refuse(_unused(found), f"the rule {some(rule.name for rule in found) or 'plurality'}")
+    return found
+
+
+def _unused(found: Sequence[Rule]) -> list[str]:
+    needs = {"calibrate": {"skill"}, "in_sample": {"skill"}, "options": {"options", "inferred"}}
+    return [option for option, columns in needs.items() if not any(columns & {*rule.reads} for rule in found)]
+
+
+def apportioned(sides: Sequence[Scope]) -> list[Scope]:
+    """Leave an option that two sides share to the one whose rule uses it, if just one does."""
+    if not any(side.options.given.keys() & _unused([]) for side in sides):
+        return list(sides)
+    unused = [set(_unused(asked(side) or [rule for rule, _ in defaults(side)])) for side in sides]
+    return [
+        side.with_(**{name: False if name == "in_sample" else None for name in own - other})
+        for side, own, other in zip(sides, unused, unused[::-1], strict=True)
+    ]
+
+
+def asked(scope: Scope) -> list[Rule]:
+    given: Any = scope.options.rule
+    specs = [] if given is None else [given] if isinstance(given, str) or callable(given) else given
+    resolved = []
+    for spec in specs:
+        if (one := resolve(spec, RULES, "rule")) not in resolved:
+            resolved.append(one)
+    found = [_of_function(scope, one) for one in resolved]
+    if scope.options.weight is not None:
+        found.append(_of_sql(scope, scope.options.weight))
+    names = [rule.name for rule in found]
+    # Two lambdas, or functions of one name from two files, must stay apart in the result.
+    return [
+        rule._replace(name=f"{rule.name} ({place + 1})") if rule.name in names[:place] else rule
+        for place, rule in enumerate(found)
+    ]
+
+
+def defaults(scope: Scope) -> list[tuple[Rule, Scope]]:
+    """Each stored default rule, with the runs that have it."""
+    runs: dict[Spec, list[str]] = defaultdict(list)
+    for name, facts in scope.facts.items():
+        runs[facts.rule].append(name)
+    for stored, names in runs.items():
+        # A store may be a stranger's, so no file that it names is ever run.
+        if str(stored).partition("(")[0] not in RULES or ":" in str(stored):
+            raise MadError(
+                f'The default rule of {some(names)} is "{stored}", which is not built in. Give --rule.'
+            )
+    return [
+        (
+            _of_function(scope, resolve(stored, RULES, "rule")),
+            scope if len(runs) == 1 else scope.narrow(names),
+        )
+        for stored, names in runs.items()
+    ]
+
+
+def assigned(scope: Scope) -> list[tuple[Rule, Scope]]:
+    """The one rule that each run votes by."""
+    if not (scope.options.rule or scope.options.weight is not None):
+        return [(scope.rules[0], scope)] if len(scope.rules) == 1 else defaults(scope)
+    if len(scope.rules) > 1:
+        raise MadError("This takes one rule. Give --rule or --weight, once; `mad vote` compares several.")
+    return [(scope.rules[0], scope)]
+
+
+def _blank(scope: Scope) -> Table:
+    import ibis
+
+    return ibis.table({**scope.narrow([]).whole.turns.schema(), **ADDED}, name="ballots")
+
+
+def _parts(result: Any) -> dict[str, Any]:
+    """A yes or no says which ballots count, and a number how much."""
+    if result is None:
+        raise MadError("It returned nothing.")
+    if not isinstance(result, Count):
+        kind = result.type() if hasattr(result, "op") else None
+        boolean = kind.is_boolean() if kind else np.asarray(result).dtype == bool
+        result = Count(only=result) if boolean else Count(weight=result)
+    return {name: part for name, part in result._asdict().items() if part is not None}
+
+
+def _selected(ballots: Table, parts: dict[str, Any], *kept: str) -> Table:
+    table = ballots.select(*kept, **parts)
+    for name in parts:
+        if not (table[name].type().is_numeric() or table[name].type().is_boolean()):
+            raise MadError(f"It returned {table[name].type()}, not numbers.")
+    return table
+
+
+def _doubles(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"::DOUBLE AS "{name}"' for name in names)
+
+
+def _of_function(scope: Scope, found: Resolved) -> Rule:
+    """Try the function on a table without rows, to find its faults and the columns that it reads."""
+    # A function called `accuracy` must not pass for the rule of that name.
+    name = found.label if found.built_in or found.name not in RULES else f"own {found.label}"
+    rule = Rule(name, built_in=found.function if found.built_in else None)
+    if found.function is rules.plurality:  # The usual rule need not wait for Ibis.
+        return rule
+    ballots, database = _blank(scope), scope.source.database
+    declared = tuple(getattr(found.function, "reads", ()))
+    try:
+        if unknown := [column for column in declared if column not in ballots.columns]:
+            raise MadError(f'It reads "{unknown[0]}", which is no column of the ballots.')
+        parts = _parts(found(ballots))
+        table = _selected(ballots, parts) if parts else None
+    except Exception as error:
+        if not database.backend.lacks_rows(error):
+            raise _failure(found, error) from error
+        reads = tuple(dict.fromkeys((*_LOOKED_AT, *scope.labels, *declared)))
+        return rule._replace(reads=reads, count=partial(_with_rows, scope, found), windowed=True)
+    if table is None:
+        return rule
+    names, windowed = database.backend.inputs(table)
+    rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), windowed=windowed)
+    if windowed:
+        return rule._replace(count=partial(_with_rows, scope, found))
+    select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.compile(table)})"
+    return rule._replace(count=partial(database.frame, select))
+
+
+def _failure(found: Resolved, error: Exception) -> MadError:
+    advice = "" if found.built_in else f" {_ADVICE}"
+    return MadError(f'The rule "{found.label}" failed: {found.failure(error)}.{advice}')
+
+
+def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
+    """Call a rule on a table that it may query. It may then return an array, with a value for each row."""
+    table = scope.table(ballots.add(_row=np.arange(len(ballots))))
+    try:
+        parts = _parts(found(table))
+        arrays = {name: np.asarray(part, float) for name, part in parts.items() if np.ndim(_plain(part))}
+        if any(values.shape != (len(ballots),) for values in arrays.values()):
+            raise MadError(f"It did not return one value for each of the {len(ballots):,} ballots.")
+        computed = _selected(
+            table, {name: part for name, part in parts.items() if name not in arrays}, "_row"
+        )
+    except DamageError:
+        raise
+    except Exception as error:
+        raise _failure(found, error) from error
+    return _in_order(scope, computed).add(**arrays)
+
+
+def _plain(part: Any) -> Any:
+    return None if hasattr(part, "op") else part
+
+
+def _in_order(scope: Scope, table: Table) -> Frame:
+    frame = scope.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")).order_by("_row"))
+    return frame.select(*(name for name in frame.columns if name != "_row"))
+
+
+def _of_sql(scope: Scope, text: str) -> Rule:
+    blank, database = _blank(scope), scope.source.database
+    checked = partial(database.expression, text, "--weight", blank.columns, _SQL_ADVICE)
+    with checked() as parsed:
+        added = ", ".join(
+            f"NULL::{kind} AS {name}" for name, kind in database.backend.sql_types(ADDED).items()
+        )
+        trial = scope.narrow([]).whole.sql(
+            f"SELECT vote, {parsed.sql} AS weight FROM (SELECT *, {added} FROM turns)"
+        )
+    part = "only" if trial.weight.type().is_boolean() else "weight"
+
+    def count(ballots: Frame) -> Frame:
+        value = f'{parsed.sql}::DOUBLE AS "{part}"'
+        with checked():
+            if not parsed.windowed:
+                return database.frame(f"SELECT vote, {value} FROM ballots", ballots).select(part)
+            table = scope.table(ballots.add(_row=np.arange(len(ballots))))
+            return _in_order(scope, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
+
+    return Rule(f"weight({text.strip()})", parsed.reads, count, parsed.windowed)
+
+
+def weigh(scope: Scope, rule: Rule, ballots: Frame) -> Frame:
+    """Add the parts of the rule's `Count`, once it is sure that each ballot that counts has a weight."""
+    if rule.learns and not ballots.known("skill").all():
+        raise MadError(_no_skill(scope, ballots.row(int(ballots.known("skill").argmin()))))
+    if rule.count is None or not len(ballots):
+        return ballots
+    try:
+        counted = rule.count(ballots.select("vote", *rule.reads))
+    except MadError as error:
+        if type(error.__cause__).__module__.strip("_") != "duckdb":
+            raise
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise MadError(f"The rule {rule.name} cannot be computed. {cause}. Change it.") from error
+    parts = {name: counted.numbers(name) for name in counted.columns}
+    counts = ballots["answer"] >= 0
+    if "only" in parts:
+        parts["only"] = np.nan_to_num(parts["only"]) != 0
+        counts &= parts["only"]
+    for name in parts.keys() & {"weight", "quota"}:
+        if (faults := counts & ~np.isfinite(parts[name])).any():
+            place = int(faults.argmax())
+            raise MadError(_no_weight(rule, name, ballots.row(place), counted.row(place)[name]))
+    if "best" in parts:
+        run = ballots["run"]
+        if len(lacking := np.setdiff1d(run[counts], run[~np.isnan(parts["best"])])):
+            names = some(ballots.texts("run")[code] for code in lacking)
+            raise MadError(f"The rule {rule.name} has no value for any ballot of {names}. Select other runs.")
+    return ballots.add(**{f"_{name}": Column(values) for name, values in parts.items()})
+
+
+def _place(ballot: dict[str, Any]) -> str:
+    return f'Run "{ballot["run"]}", problem "{ballot["problem"]}", agent {ballot["agent"]}'
+
+
+def _no_skill(scope: Scope, ballot: dict[str, Any]) -> str:
+    voter = f'model "{ballot["model"]}"' if ballot["model"] else "the unnamed model"
+    voter += f' with persona "{ballot["persona"]}"' if ballot["persona"] else ""
+    task = f' on task "{task}"' if (task := scope.facts[ballot["run"]].task) else ""
+    where = "this run" if scope.options.calibrate is None else f"the --calibrate runs{task}"
+    apart = "" if scope.options.in_sample else ", apart from this problem"
+    return (
+        f"{_place(ballot)}: {voter} has no unaided turn with a gold answer in {where}{apart}, so its skill "
+        "is unknown. Name runs of the same task that have some, such as its samples, with --calibrate RUNS."
+    )
+
+
+def _no_weight(rule: Rule, part: str, ballot: dict[str, Any], value: float | None) -> str:
+    unknown = [name for name in rule.reads if ballot[name] is None]
+    cause = f"its {unknown[0]} is not recorded" if unknown else f"it comes to {value}"
+    example = f"coalesce({unknown[0] if unknown else 'confidence'}, 0.5)"
+    return (
+        f"{_place(ballot)}: the rule {rule.name} gives this ballot no {part}, since {cause}. "
+        f"Select other runs, or give such ballots a weight, as in --weight '{example}'."
+    )

@@ -1,0 +1,80 @@
+"""Ibis over our connection."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import ibis
+import ibis.backends.duckdb
+from ibis.expr.operations import DatabaseTable, Field, Namespace, Subquery, WindowFunction
+
+from mad_store.db.database import Database, Name, plain_errors
+
+
+class Backend(ibis.backends.duckdb.Backend):
+    database: Database
+
+    @classmethod
+    def over(cls, database: Database) -> Backend:
+        backend = cls.from_connection(database.con)
+        backend.database = database
+        return backend
+
+    @property
+    def db_identity(self) -> str:
+        return f"mad_{id(self)}"
+
+    def named(self, name: Name) -> ibis.Table:
+        with plain_errors():
+            schema = self.get_schema(name, database="mad")
+        return DatabaseTable(name, schema, self, Namespace(database="mad")).to_expr()
+
+    def names_in(self, expr: ibis.Expr) -> list[Name]:
+        return [table.name for table in expr.op().find(DatabaseTable) if isinstance(table.name, Name)]
+
+    def sql_of(self, table: ibis.Table) -> str:
+        """The query, with all that it reads in place and up to date."""
+        self._run_pre_execute_hooks(table)
+        op = table.op()
+        return f"FROM mad.{op.name}" if isinstance(getattr(op, "name", None), Name) else self.compile(table)
+
+    def sql_types(self, schema: Any) -> dict[str, str]:
+        return {name: self.compiler.type_mapper.to_string(kind) for name, kind in ibis.schema(schema).items()}
+
+    def inputs(self, table: ibis.Table) -> tuple[set[str], bool]:
+        """The names of the columns that a projection reads, and whether a row's values need other rows."""
+        values = table.op().values.values()
+        names = {field.name for value in values for field in value.find(Field)}
+        return names, any(value.find((WindowFunction, Subquery)) for value in values)
+
+    def lacks_rows(self, error: Exception) -> bool:
+        """Whether code failed because it ran a table that has only columns."""
+        return isinstance(error, ibis.IbisError) and "unbound tables" in str(error)
+
+    def get_schema(
+        self, table_name: str, *, catalog: str | None = None, database: str | None = None
+    ) -> ibis.Schema:
+        # Ibis's own imports PyArrow, which takes longer than a query of a small store.
+        relation = self.con.sql(f'FROM {database or "main"}."{table_name}"')
+        kinds = {kind: self.compiler.type_mapper.from_string(kind) for kind in set(map(str, relation.types))}
+        return ibis.Schema(
+            {name: kinds[str(kind)] for name, kind in zip(relation.columns, relation.types, strict=True)}
+        )
+
+    def _register_in_memory_table(self, op: Any) -> None:
+        # Ibis's own would show on this connection alone, and most of our queries run on its cursors.
+        self.con.from_arrow(op.data.to_pyarrow(op.schema)).create(op.name)
+
+    def _run_pre_execute_hooks(self, expr: ibis.Expr) -> None:
+        for name in self.names_in(expr):
+            if name.before:
+                name.before()
+        super()._run_pre_execute_hooks(expr)
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        with plain_errors():
+            return super().execute(*args, **options)
+
+    def to_pyarrow(self, *args: Any, **options: Any) -> Any:
+        with plain_errors():
+            return super().to_pyarrow(*args, **options)

@@ -1,0 +1,183 @@
+"""One snapshot in DuckDB: its catalogue of runs, and the views and turns of any of them."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mad_store.analysis import selectors, views
+from mad_store.analysis.scope import Scope
+from mad_store.db.files import scan
+from mad_store.schemas.columns import RUN_COLUMNS
+from mad_store.schemas.errors import MadError, near, some
+from mad_store.schemas.tables import TABLES
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.frames import Frame
+    from mad_store.analysis.options import Options, Selectors
+    from mad_store.db.database import Database, Name
+    from mad_store.log.manifest import Part
+    from mad_store.log.snapshot import Snapshot
+
+logger = logging.getLogger(__name__)
+
+
+class Source:
+    def __init__(self, database: Database, snapshot: Snapshot) -> None:
+        self.database, self.snapshot = database, snapshot
+        database.files.add(snapshot)
+        counts = [snapshot.counts(table) for table in ("problems", "turns", "endings")]
+        live = {run for entry in snapshot.manifest.journals if entry.scope == "turns" for run in entry.runs}
+        sizes = [
+            views.Size(run, *(one[run] for one in counts), run in live) for run in snapshot.counts("runs")
+        ]
+        events = (scan(snapshot, table) for table in ("runs", "amendments"))
+        self._catalogue = database.create("TABLE", f"AS {views.catalogue(*events, sizes)}", snapshot)
+        listed = database.tuples(
+            f"SELECT run, {', '.join(views.RunFacts._fields)} FROM mad.{self._catalogue}"
+        )
+        self.facts = {row[0]: views.RunFacts._make(row[1:]) for row in listed}
+        self.names = [run for run, facts in self.facts.items() if facts.retracted is None]
+        self.retracted = [run for run, facts in self.facts.items() if facts.retracted is not None]
+        self.told: set[str] = set()
+        """The notes that were given about this snapshot."""
+        self._holders: dict[str, dict[str, list[int]]] = {}
+
+    @cached_property
+    def _described(self) -> Name:
+        return self.database.create("TABLE", f"AS {views.runs(f'mad.{self._catalogue}', 'retracted')}")
+
+    @property
+    def every_run(self) -> Table:
+        """The columns of `runs`, with retracted runs and their reason too."""
+        return self.database.backend.named(self._described)
+
+    @cached_property
+    def essays(self) -> set[str]:
+        """The runs that pose an essay."""
+        posed = scan(self.snapshot, "problems")
+        return {
+            run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {posed} WHERE kind = 'essay'")
+        }
+
+    def scope(self, runs: Selectors, options: Options) -> Scope:
+        scope = Scope(self, self.matching(runs), options)
+        if options.parser is not None:
+            self._require_reading(scope, options.parser)
+        return scope if options.where is None else scope.where(options.where)
+
+    def matching(self, runs: Selectors, *, retracted: bool = False) -> list[str]:
+        """The names that selectors match, among the standing runs or else among the retracted ones."""
+        names, others = (self.retracted, self.names) if retracted else (self.names, self.retracted)
+        if runs is None:
+            return list(names)
+        wanted = [runs] if isinstance(runs, str) else list(runs)
+        for run in set(wanted).intersection(others):
+            state = "is not retracted." if retracted else "is retracted. `mad retract --undo` brings it back."
+            raise MadError(f'Run "{run}" {state}')
+        return selectors.select(wanted, names, lambda key: self._run_values(key, retracted))
+
+    def _run_values(self, key: str, retracted: bool) -> Mapping[str, str]:
+        table = self._described if key in RUN_COLUMNS else self._catalogue
+        runs = f"mad.{table} WHERE retracted IS {'NOT NULL' if retracted else 'NULL'}"
+        value = f"{key}::VARCHAR" if key in RUN_COLUMNS else f"tags[{views.literal(key)}]"
+        found = dict(self.database.tuples(f"SELECT run, {value} AS value FROM {runs} AND value IS NOT NULL"))
+        if not found and key not in RUN_COLUMNS:
+            tags = [
+                tag for (tag,) in self.database.tuples(f"SELECT DISTINCT unnest(map_keys(tags)) FROM {runs}")
+            ]
+            hint = near(key, (*tags, *RUN_COLUMNS))
+            raise MadError(f'No run has a value for "{key}". Near tags and columns: {hint}.')
+        return found
+
+    def _require_reading(self, scope: Scope, parser: str) -> None:
+        turns = self.select("turns", scope.names, parser)
+        counts = self.database.tuples(f"SELECT run, count(parser), count(*) FROM ({turns}) GROUP BY run")
+        if lacking := [run for run, read, _ in counts if not read]:
+            run = min(lacking)
+            stored = {
+                event.parser for table in ("turns", "parses") for event in self.snapshot.events(table, [run])
+            }
+            raise MadError(
+                f'There is no reading "{parser}" of {some(lacking)}. '
+                f'"{run}" has: {", ".join(sorted(stored))}. `mad reparse` adds one.'
+            )
+        if unread := sum(taken - read for _, read, taken in counts):
+            logger.warning('%s turns have no reading "%s", and count as unparsed.', f"{unread:,}", parser)
+
+    def read_by(self, prefix: str) -> set[str]:
+        """The standing runs that have a later reading whose name starts so."""
+        parses = f"{self.events('parses', self.names)} WHERE starts_with(parser, {views.literal(prefix)})"
+        return {run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {parses}")}
+
+    def _parts(self, table: str, runs: Collection[str]) -> list[Part]:
+        parts = self.snapshot.parts[table]
+        if table not in self._holders:
+            self._holders[table] = defaultdict(list)
+            for place, part in enumerate(parts):
+                for run in part.runs:
+                    self._holders[table][run].append(place)
+        return [
+            parts[place]
+            for place in sorted({place for run in runs for place in self._holders[table].get(run, ())})
+        ]
+
+    def events(self, table: str, runs: Collection[str]) -> str:
+        """SQL for some runs' events, which names only the files that hold them."""
+        parts = self._parts(table, runs)
+        others = {run for part in parts for run in part.runs}.difference(runs)
+        return f"(FROM {scan(self.snapshot, table, parts)} WHERE {views.among(runs, others)})"
+
+    def select(self, view: str, runs: Sequence[str], parser: str | None = None) -> str:
+        """SQL for a view's rows of some runs."""
+        if view == "turns":
+            return views.turns(self.events, f"mad.{self._catalogue}", self.facts, runs, parser)
+        if view == "problems":
+            return views.problems(self.events("problems", runs))
+        if view == "labels":
+            return views.labels(self.snapshot.labels.values(), set(runs))
+        if view not in ("runs", "seats"):
+            return f"FROM {self.events(view.removeprefix('run_'), runs)}"
+        chosen = views.among(runs, self.facts.keys() - set(runs))
+        if view == "seats":
+            return f"{views.seats(f'mad.{self._catalogue}')} WHERE {chosen}"
+        return f"SELECT * EXCLUDE (retracted) FROM mad.{self._described} WHERE {chosen}"
+
+    def view(
+        self, view: str, runs: Sequence[str], parser: str | None = None, kept: Table | None = None
+    ) -> Table:
+        select = self.select(view, runs, parser)
+        if kept is not None and view != "seats":
+            listed = self.database.backend.sql_of(kept)
+            if view == "runs":
+                counts = f"SELECT run, count(*) AS kept FROM ({listed}) GROUP BY run"
+                columns = "r.* REPLACE (coalesce(kept, 0) AS problems)"
+                select = f"SELECT {columns} FROM ({select}) AS r LEFT JOIN ({counts}) USING (run)"
+            else:
+                select = f"FROM ({select}) SEMI JOIN ({listed}) USING (run, problem)"
+        return self.database.backend.named(self.database.create("VIEW", f"AS {select}", self, kept))
+
+    def read(self, runs: Sequence[str], parser: str | None, columns: Sequence[str]) -> Frame:
+        """Columns of some runs' turns, in the order of their key."""
+        from mad_store.analysis.frames import Column, Frame
+        from mad_store.db import parts
+
+        as_stored = parser is None and not any(
+            self.facts[run].parser or self.facts[run].lenders for run in runs
+        )
+        if as_stored and all(name in parts.READABLE or name in self.snapshot.labels for name in columns):
+            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns)
+        named = ", ".join(map(views.identifier, dict.fromkeys(("run", *columns))))
+        order = ", ".join(TABLES["turns"].key)
+        frame = self.database.frame(
+            f"SELECT {named} FROM ({self.select('turns', runs, parser)}) ORDER BY {order}"
+        )
+        return Frame(
+            frame.columns
+            | {"run": Column.concat([Column(frame["run"][:0], texts=runs), frame.columns["run"]])}
+        )
