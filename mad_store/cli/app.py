@@ -42,7 +42,7 @@ _JOBS = {
     "Vote": ("vote", "curve", "stopping"),
     "Measure": ("measure", "flips", "rounds", "influence", "rescue", "audit", "cost", "factuality"),
     "Test and report": ("compare", "trend", "fit", "summary", "report"),
-    "Add to stored turns": ("label", "judge", "reparse"),
+    "Add to stored turns": ("label", "agreement", "judge", "reparse"),
     "Keep the store": ("tag", "retract", "export", "merge", "verify", "compact"),
 }
 """The sections of `mad --help`."""
