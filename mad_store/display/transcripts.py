@@ -73,7 +73,7 @@ def transcripts(a: Sequence[Turn], b: Sequence[Turn], width: int, look: Look) ->
     shared = len(list(takewhile(alike, places)))
     skipped = 0 if look.full or look.search or shared == len(places) else shared
     if skipped:
-        note = f"Before they part, A and B share {counted(skipped, 'turn')}; {look.unfold} shows them."
+        note = f"Before they part, A and B share {counted(skipped, 'turn')}; {look.unfold} shows all."
         yield from ("", *paragraph([(note, "dim")], width))
     half = (width - 3) // 2
     for number, at in enumerate(places[skipped:], skipped):

@@ -100,7 +100,7 @@ def test_one_run_under_two_parsers(mad, tmp_path):
 def test_transcripts_mark_where_they_part_and_the_changed_words(mad, runs):
     out = mad("diff", "a", "b", "--problem", "b").out
     assert widest(out) <= 80
-    assert "A and B share 3 turns; --full shows them" in out
+    assert "A and B share 3 turns; --full shows all" in out
     assert "round 1 · seat" not in out
     assert mad("diff", "a", "b", "--problem", "b", "--full").out.count("the same in A and B") == 3
     assert out.count("part here") == out.count("round 2 · seat 0 · ▶ A and B part here") == 1
