@@ -25,7 +25,7 @@ _USUAL_NAMES = {
     "round": "round turn",
     "choices": "choices options",
     "gold": "gold gt ground_truth_answer ground_truth gold_answer standard_answer target label answer",
-    "answer": "answer pred final_answer model_answer extracted_answer",
+    "answer": "pred final_answer model_answer extracted_answer answer",
     "correct": "correct correctness is_correct passed score",
     "model": "model generator model_name",
     "temperature": "temperature",
@@ -82,8 +82,6 @@ def mapped_rows(source: Source, read: Callable[[], Rows]) -> Rows:
             f'{source.path}: is column "answer" the right answer or the model\'s? '
             "Say which, with --column gold=answer or --column answer=answer."
         )
-    if "agent" not in columns:
-        source.notes.say('there is no "agent" column, so each completion of a problem is a seat.')
     counted = "round" if "agent" in columns else "agent"
     taken: Counter[tuple[str | None, ...]] = Counter()
     problems = 0
@@ -98,7 +96,7 @@ def mapped_rows(source: Source, read: Callable[[], Rows]) -> Rows:
                 row[f"source_{name}"] = row.pop(name)
         for draw in range(draws):
             turn = row | {name: _bare(name, values[draw]) for name, values in lists.items()}
-            turn[LISTED] = parallel
+            turn[LISTED] = () if "question" in parallel else parallel  # Lists of problems hold their meta.
             if "problem" not in columns:
                 turn["problem"] = problems + draw * ("question" in parallel)
             if counted not in columns:
@@ -110,6 +108,9 @@ def mapped_rows(source: Source, read: Callable[[], Rows]) -> Rows:
                     turn[name] = ", ".join(cells.verbatim(part) or "" for part in turn[name])
             yield number, turn if "round" in columns or counted == "round" else turn | {"round": 1}
         problems += draws if "question" in parallel else 1
+    if max(taken.values(), default=0) > 1:
+        each = "seat" if counted == "agent" else "round of its agent"
+        source.notes.say(f'there is no "{counted}" column, so each completion of a problem is a {each}.')
 
 
 def _bare(name: str, cell: Any) -> Any:

@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pandas as pd
@@ -114,3 +115,68 @@ def test_export_never_writes_into_a_store(mad, debate, tmp_path):
         result = mad("export", "--output", output)
         assert result.code == 2 and "inside the store" in result.err
     assert mad("verify").code == 0
+
+
+FORMULAS = ["=1+1", "- a list", "'=quoted", "''@twice", " +x", "\t=tab", "'plain", "-7"]
+
+
+def irregular_table():
+    rows = [
+        {"problem": "=p", "agent": "a", "round": 1, "step": step, "completion": text, "edited": step == 1}
+        | {"reward": 1e-7 * step, "tone": text, "saw": [["a", 1, step - 1]] if step else []}
+        for step, text in enumerate(FORMULAS)
+    ]
+    rows += [{"problem": "q", "agent": "a", "round": round, "completion": "Answer: -2,1"} for round in (1, 2)]
+    rows += [{"problem": "q", "agent": "j", "round": 2, "completion": "No.", "role": "judge", "reward": 3}]
+    return [row | {"gold": "-2, 1", "passage": "@home", "=tag": "x", "protocol": "mine"} for row in rows]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+def test_labels_endings_roles_steps_and_edits_survive(store, tmp_path, suffix):
+    store.import_(formats.write_jsonl(tmp_path / "t.jsonl", irregular_table()), tags={"arm": "=x"})
+    path = store.export(output=tmp_path / f"out.{suffix}")
+    (other := Store(tmp_path / "other.mad")).import_(path)
+    before = contents(store)
+    assert (len(before["labels"]), len(before["endings"])) == (17, 2) and contents(other) == before
+
+
+def test_no_cell_of_a_csv_runs_as_a_formula(store, tmp_path):
+    store.import_(formats.write_jsonl(tmp_path / "t.jsonl", irregular_table()))
+    with store.export(output=tmp_path / "out.csv").open(newline="") as file:
+        cells = {cell for row in csv.reader(file) for cell in row}
+    assert {cell for cell in cells if cell.strip().startswith(tuple("=+-@"))} == {"-7"}
+
+
+def test_an_edited_csv_is_read_without_its_guards_and_any_other_as_it_stands(store, tmp_path):
+    store.import_(formats.write_jsonl(tmp_path / "t.jsonl", irregular_table()))
+    table = pd.read_csv(store.export(output=tmp_path / "out.csv"), dtype=str)
+    table.drop(columns="mad_store").to_csv(tmp_path / "edited.csv", index=False)
+    facts = ("completion", "step", "role", "ballot", "edited", "saw")
+    assert column(read(tmp_path / "edited.csv").turns, *facts) == column(contents(store)["turns"], *facts)
+    mine = formats.write_csv(tmp_path / "mine.csv", [formats.table()[0] | {"completion": "'=1'"}])
+    assert column(read(mine).turns, "completion") == ["'=1'"]
+
+
+def test_a_data_frame_may_add_and_edit_labels(store, tmp_path):
+    store.import_(
+        formats.write_jsonl(tmp_path / "t.jsonl", [row | {"reward": row["agent"]} for row in formats.table()])
+    )
+    table = pd.read_parquet(store.export(output=tmp_path / "out.parquet"))
+    table.assign(reward=[0, 1, None, 5], size=[1, 2, 3, 4]).to_parquet(tmp_path / "edited.parquet")
+    assert sorted(column(read(tmp_path / "edited.parquet").labels, "name", "number")) == [
+        *(("reward", value) for value in (0, 1, 5)),
+        *(("size", value) for value in (1, 2, 3, 4)),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("write", "to"), [(formats.turns_csv, "turns"), (formats.turns_parquet, "turns"), (formats.du, "du")]
+)
+def test_export_replaces_only_an_earlier_export(mad, tmp_path, write, to):
+    source = write(tmp_path)
+    mad("import", source)
+    mine = source.read_bytes()
+    result = mad("export", "--output", source, "--to", to)
+    assert (result.code, "--force" in result.err, source.read_bytes()) == (2, True, mine)
+    assert mad("export", "--output", source, "--to", to, "--force").code == 0 and source.read_bytes() != mine
+    assert mad("export", "--output", source, "--to", to).code == 0
