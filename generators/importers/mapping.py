@@ -86,9 +86,9 @@ def mapped_rows(source: Source, read: Callable[[], Rows]) -> Rows:
     taken: Counter[tuple[str | None, ...]] = Counter()
     problems = 0
     for number, row in _renamed(source, read()):
-        lists = {name: _list(row[name]) for name in parallel if row.get(name) is not None}
+        lists = {name: _list(row[name]) for name in parallel if row.get(name) not in (None, "")}
         draws = len(lists.get("completion", [None]))
-        if row.get("completion") is None and "completion" in parallel:
+        if "completion" in parallel and "completion" not in lists:
             source.notes.warn("skipped {n row} without completions.")
             draws = 0
         for name in ("answer", "correct"):
@@ -149,6 +149,7 @@ def _survey(source: Source, read: Callable[[], Rows]) -> tuple[frozenset[str], s
     columns: set[str] = set()
     aligned: set[str] = set()
     strays: dict[str, int] = {}
+    listed = 0
     for number, row in _renamed(source, read()):
         columns.update(row)
         texts = row.get("completion")
@@ -156,7 +157,9 @@ def _survey(source: Source, read: Callable[[], Rows]) -> tuple[frozenset[str], s
         if drawn is None or not all(isinstance(text, str | None) for text in drawn):
             if cells.text(texts):
                 strays.setdefault("completion", number)
+                listed -= 1
             continue
+        listed += 1
         for name, cell in row.items():
             values = cells.sequence(cell) if not typed or isinstance(cell, list) else None
             if values and len(values) == len(drawn) and (name not in _LISTS or _nested(name, values)):
@@ -165,7 +168,12 @@ def _survey(source: Source, read: Callable[[], Rows]) -> tuple[frozenset[str], s
                 strays.setdefault(name, number)
     if "completion" not in columns:
         raise WrongKindError(f"{source.path} has no completions. Name their column: --column completion=NAME")
-    if "completion" in strays:
+    if "completion" in strays and listed > 0:
+        raise MadError(
+            f"{source.path}, row {strays['completion']} has no list of completions, though most rows have. "
+            "Correct or remove it."
+        )
+    if "completion" in strays:  # In a CSV, a text may look like a list by chance.
         return frozenset(), columns
     for name in sorted(aligned & strays.keys() - {"gold"}):
         fault = f'row {strays[name]}: column "{name}" does not hold a value for each completion, as others do'

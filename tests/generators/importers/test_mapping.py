@@ -114,6 +114,11 @@ def test_what_is_unclear_is_refused(tmp_path, change, columns, cause):
         read(write_jsonl(tmp_path / "t.jsonl", [SAMPLES[0], SAMPLES[1] | change]), columns=columns)
 
 
+def test_one_stray_row_does_not_turn_lists_into_texts(tmp_path):
+    with pytest.raises(MadError, match="row 2 has no list of completions"):
+        read(write_csv(tmp_path / "t.csv", [{"response": "(text)"}, *SAMPLES]), columns=COLUMNS)
+
+
 @pytest.mark.shared
 @pytest.mark.parametrize(
     ("pattern", "shape", "right"),
