@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain, pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -17,7 +17,7 @@ from mad_store.generators.importers.records import RunRecord
 from mad_store.generators.importers.rows import READERS, RECORD, read_row
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.formulas import guard
-from mad_store.generators.inputs.tabular import plain_name, read_rows
+from mad_store.generators.inputs.tabular import plain_name, read_rows, table_kind
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnLabelled, TurnParsed, TurnRef, TurnTaken
 from mad_store.schemas.prompts import place
@@ -43,6 +43,7 @@ _COLUMNS = {
 }
 _OF_TURN = [name for name in _COLUMNS if name in TurnTaken.__struct_fields__]
 _of_turn = attrgetter(*_OF_TURN)
+_long_texts = itemgetter("passage", "question", "reference", "completion", "reasoning", RECORD)
 _ROW_GROUP = 2**25
 
 
@@ -58,6 +59,10 @@ class StoredRun(NamedTuple):
 
 def is_export(path: Path) -> bool:
     try:
+        if table_kind(path) == "parquet":
+            from mad_store.generators.inputs.parquet import read_parquet
+
+            return RECORD in read_parquet(path)[0]
         return RECORD in next(read_rows(path, list(READERS)), (0, {}))[1]
     except MadError:
         return False
@@ -134,13 +139,14 @@ def write_jsonl(file: IO[bytes], rows: Iterable[Cells], further: Further) -> Non
 def write_csv(file: IO[bytes], rows: Iterable[Cells], further: Further) -> None:
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     writer = csv.writer(text)
+    guarded = lru_cache(maxsize=64)(guard)
     writer.writerow(map(guard, [*_COLUMNS, *further, RECORD]))
     for row in rows:
         row["choices"], row["saw"] = (
             cells.verbatim(row["choices"] and [*row["choices"]]),
             cells.verbatim(row["saw"]),
         )
-        writer.writerow([guard(cell) if type(cell) is str else cell for cell in row.values()])
+        writer.writerow([guarded(cell) if type(cell) is str else cell for cell in row.values()])
     text.detach()
 
 
@@ -151,17 +157,20 @@ def write_parquet(file: IO[bytes], rows: Iterable[Cells], further: Further) -> N
     lists = {"choices": pa.list_(pa.string()), "saw": pa.list_(pa.list_(pa.int64()))}
     schema = pa.schema({**_COLUMNS, **lists, **further, RECORD: "string"}.items())
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
-        group, size = [], 0
-        for row in rows:
-            group.append(row)
-            size += 1000 + sum(
-                len(row[name] or "")
-                for name in ("passage", "question", "reference", "completion", "reasoning", RECORD)
-            )
-            if size >= _ROW_GROUP:
-                writer.write_table(pa.Table.from_pylist(group, schema))
-                group, size = [], 0
-        writer.write_table(pa.Table.from_pylist(group, schema))
+        rows = iter(rows)
+        while group := list(_filling(rows)):
+            columns = zip(*map(dict.values, group), strict=True)
+            writer.write_table(pa.table(list(map(pa.array, columns, schema.types)), schema=schema))
+
+
+def _filling(rows: Iterator[Cells]) -> Iterator[Cells]:
+    """The rows of one row group."""
+    size = 0
+    for row in rows:
+        yield row
+        size += 1000 + sum(map(len, filter(None, _long_texts(row))))
+        if size >= _ROW_GROUP:
+            return
 
 
 WRITERS = {".parquet": write_parquet, ".jsonl": write_jsonl, ".csv": write_csv}

@@ -142,6 +142,14 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+# Most columns hold a few short values, over and over.
+_LONG = {"passage", "question", "reference", "reasoning", "completion", "messages", RECORD}
+_REMEMBERED = {
+    name: reader if name in _LONG else lru_cache(maxsize=256, typed=True)(reader)
+    for name, reader in READERS.items()
+}
+
+
 def read_row(found: Mapping[str, Any], *, decimal_commas: bool = False) -> Row:
     """Read a row's cells. A ValueError says what is wrong with which."""
     values, others = {}, {}
@@ -149,12 +157,8 @@ def read_row(found: Mapping[str, Any], *, decimal_commas: bool = False) -> Row:
         if cell is None and name != "completion":
             continue
         try:
-            if reader := READERS.get(name):
-                if decimal_commas and name == "gold" and not cells.text(found.get("choices")):
-                    cell = cells.gold_among_semicolons(cell.strip())
-                elif decimal_commas and name in ("gold", "answer"):
-                    cell = cells.decimal_point(cell.strip())
-                values[name] = reader(cell)
+            if reader := (READERS if type(cell) in (list, dict) else _REMEMBERED).get(name):
+                values[name] = reader(_gold_with_point(name, cell, found) if decimal_commas else cell)
             elif (text := read_other(cell)) is not None:
                 others[name] = _with_point(text) if decimal_commas else text
         except ValueError as error:
@@ -168,6 +172,14 @@ def read_row(found: Mapping[str, Any], *, decimal_commas: bool = False) -> Row:
         if values.get(name) is None:
             raise ValueError(f'"{name}" is missing. Fill it in, or remove the row if it is not a turn')
     return Row(**values, others=others)
+
+
+def _gold_with_point(name: str, cell: Any, found: Mapping[str, Any]) -> Any:
+    if name not in ("gold", "answer") or not isinstance(cell, str):
+        return cell
+    if name == "gold" and not cells.text(found.get("choices")):
+        return cells.gold_among_semicolons(cell.strip())
+    return cells.decimal_point(cell.strip())
 
 
 def _with_point(text: str) -> str:

@@ -34,9 +34,9 @@ def read_parquet(path: Path) -> tuple[tuple[str, ...], Iterator[tuple[Any, ...]]
     """The columns' names, and the rows."""
     with _opened(path) as file:
         names, metadata = tuple(file.schema_arrow.names), file.metadata
-    in_a_batch = _BATCH_BYTES * metadata.num_rows // max(_unpacked_size(path, metadata), 1)
 
     def rows() -> Iterator[tuple[Any, ...]]:
+        in_a_batch = _BATCH_BYTES * metadata.num_rows // max(_unpacked_size(path, metadata), 1)
         with _opened(path) as file:
             for batch in file.iter_batches(min(max(in_a_batch, 1), 512), use_threads=False):
                 yield from zip(*(column.to_pylist() for column in batch), strict=True)
