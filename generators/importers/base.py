@@ -78,6 +78,8 @@ class Source(Struct, kw_only=True):
     """Whether the user gave that name."""
     protocol: str | None = None
     task: str | None = None
+    kind: str | None = None
+    """A name from `answers.declare`."""
     models: Sequence[str] = ()
     personas: Sequence[str] = ()
     tags: Mapping[str, object] = {}

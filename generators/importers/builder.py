@@ -69,6 +69,8 @@ def build(
         if source.references and not (problem.gold or problem.choices or problem.reference):
             problem = replace(problem, reference=source.references.get(subject(problem.question or "")))
             notes.warn("--reference has no text for {n problem}.", problem.reference is None)
+        if source.kind:
+            problem = replace(problem, kind=source.kind)
         last = max(turn.round for turn in turns)
         kept = [turn for turn in turns if not is_fault(turn.facts.get("finish_reason"))]
         if failed := len(turns) - len(kept):
@@ -133,8 +135,7 @@ def _take(
         **facts,
     )
     if turn.endorsed and (answer := answers.canonical(turn.endorsed, problem.kind, problem.choices)):
-        correct = answers.is_correct(answer, problem.gold, problem.kind)
-        return replace(taken, answer=answer, correct=correct, how="endorsed")
+        return replace(taken, answer=answer, correct=answers.grade(answer, problem), how="endorsed")
     return taken
 
 
@@ -182,8 +183,6 @@ def _gradable(problem: Problem, notes: Notes) -> Problem:
     try:
         answers.read_gold(problem.gold, problem.choices)
     except MadError:
-        if not problem.choices:  # No tool writes a decimal comma, so it is a list.
-            return replace(problem, gold=(problem.gold or "").replace(",", ", "))
-        notes.warn("the target of {n problem} is not one of the options. It is in the meta, and not scored.")
+        notes.warn("the target of {n problem} cannot be a gold. It is in the meta, and not scored.")
         return replace(problem, gold=None, meta=problem.meta | {"target": problem.gold or ""})
     return problem

@@ -16,9 +16,9 @@ from mad_store.schemas.events import Event, RunAmended
 
 def restore(run: Survey, record: records.RunRecord, labels: Labels) -> Iterator[Event]:
     source, start = run.source, record.start
-    if source.protocol or source.task or source.models or source.personas:
+    if source.protocol or source.task or source.kind or source.models or source.personas:
         source.notes.warn(
-            "restored {n run} as exported, so --protocol, --task, --model and --persona are not used."
+            "restored {n run} as exported, so --protocol, --task, --kind, --model and --persona are not used."
         )
     if cells.label(start.run) != run.name:
         start = replace(start, run=run.name)

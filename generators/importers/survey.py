@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import IO, Any
 
 from mad_store.generators.importers.base import Source
@@ -148,6 +149,7 @@ class Survey:
         return name.lower() not in self.source.reserved and "=" not in name and "," not in name
 
 
+@lru_cache(maxsize=64)
 def may_vote(role: str | None, ballot: bool | None) -> bool:
     return casts_ballot(role or DEBATER) if ballot is None else ballot
 

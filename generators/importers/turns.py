@@ -193,7 +193,7 @@ def _problem(run: Survey, rows: list[Row], meta: set[str]) -> Problem:
         meanings: dict[object, Any] = {}
         for value, number in given.items():
             try:
-                gold = name == "gold" and answers.read_gold(value, facts["choices"])
+                gold = name == "gold" and answers.read_gold(value, facts["choices"], run.source.kind)
             except MadError as error:
                 raise run.fault(number, str(error)) from None
             meanings[gold or " ".join(str(value).split())] = value
@@ -213,35 +213,39 @@ def _problem(run: Survey, rows: list[Row], meta: set[str]) -> Problem:
 
 
 def _turns(run: Survey, rows: list[Row], table: _Table, layout: _Layout) -> list[Turn]:
+    ordered = _in_order(run, rows, layout)
+    unanswered = "" if "answer" in table.columns else None
     turns = []
-    refs: dict[tuple[str, int, int | None], TurnRef] = {}
-    for (round, agent), group in groupby(_in_order(run, rows, layout), key=lambda entry: entry[0][:2]):
-        spoken = [(key[2], row) for key, row in group]
-        ballot = _ballot(run, [row for _, row in spoken])
-        for step, (given, row) in enumerate(spoken):
-            ref = refs[row.agent, row.round, given] = TurnRef(agent, round, step)
+    for (round, agent, _), row in ordered:
+        turn = Turn(agent, round, row.completion, _facts(row), row.messages)
+        if unanswered is not None or row.correct is not None:
+            turn.claims = {SOURCE: Claim(row.answer or unanswered, row.correct)}
+        if layout.labels:
+            turn.labels = table.labels.of(row, layout.labels)
+        if layout.prompted and not row.messages:
+            with suppress(ValueError):
+                turn.messages = read_messages(row.others.get("prompt"))
+        turns.append(turn)
+    pairs = [(row, turn) for (_, row), turn in zip(ordered, turns, strict=True)]
+    if layout.stepped:
+        for _, spoken in groupby(pairs, key=lambda pair: (pair[1].round, pair[1].agent)):
+            _number(run, list(spoken))
+    if "saw" in table.columns:
+        refs: dict[tuple[str, int, int | None], TurnRef] = {}
+        for ((*_, given), row), turn in zip(ordered, turns, strict=True):
+            ref = refs[row.agent, row.round, given] = TurnRef(turn.agent, turn.round, turn.step)
             refs.setdefault((row.agent, row.round, None), ref)
-            answer = row.answer or ("" if "answer" in table.columns else None)
-            turn = Turn(agent, round, row.completion, _facts(row), row.messages, step=step)
-            turn.facts["ballot"] = row is ballot
-            turn.claims = {SOURCE: Claim(answer, row.correct)}
-            if layout.labels:
-                turn.labels = table.labels.of(row, layout.labels)
-            if layout.prompted and not row.messages:
-                with suppress(ValueError):
-                    turn.messages = read_messages(row.others.get("prompt"))
-            turns.append((turn, row))
-    for turn, row in turns:
-        if row.saw is not None:
-            turn.facts["saw"] = tuple(_seen(run, row, turn, seen, refs, layout) for seen in row.saw)
-    return [turn for turn, _ in turns]
+        for row, turn in pairs:
+            if row.saw is not None:
+                turn.facts["saw"] = tuple(_seen(run, row, turn, seen, refs, layout) for seen in row.saw)
+    return turns
 
 
 def _in_order(run: Survey, rows: list[Row], layout: _Layout) -> list[tuple[tuple[int, int, int], Row]]:
     """The rows by round, seat and the table's step. A turn that failed gives way to its retry."""
     by_key: dict[tuple[int, int, int], Row] = {}
     for row in rows:
-        if not row.completion.strip() and row.others.get("error", "false") not in ("false", "0", "None"):
+        if row.others.get("error", "0") not in ("false", "0", "None") and not row.completion.strip():
             row.finish_reason = "error"
         try:
             step = (cells.count(row.others.get("step")) or 0) if layout.stepped else 0
@@ -261,13 +265,15 @@ def _in_order(run: Survey, rows: list[Row], layout: _Layout) -> list[tuple[tuple
     return sorted(by_key.items())
 
 
-def _ballot(run: Survey, spoken: list[Row]) -> Row | None:
-    """Which of a seat's turns in one round is its ballot: the one so marked, else its last as a debater."""
-    marked = [row for row in spoken if row.ballot]
+def _number(run: Survey, spoken: list[tuple[Row, Turn]]) -> None:
+    """Count a seat's turns in one round. Its ballot is the one so marked, else the last that may be one."""
+    marked = [row for row, _ in spoken if row.ballot]
     if marked[1:]:
         cause = f"this turn and that of row {marked[0].number} are both ballots of one agent and round."
         raise run.fault(marked[1].number, f"{cause} Keep one.")
-    return next((row for row in reversed(marked or spoken) if may_vote(row.role, row.ballot)), None)
+    ballots = marked or [row for row, turn in spoken if turn.facts["ballot"]][-1:]
+    for step, (row, turn) in enumerate(spoken):
+        turn.step, turn.facts["ballot"] = step, row in ballots
 
 
 def _seen(
@@ -305,6 +311,7 @@ def _facts(row: Row) -> dict[str, Any]:
         "seconds": row.seconds,
         "reasoning": row.reasoning,
         "role": row.role or DEBATER,
+        "ballot": may_vote(row.role, row.ballot),
         "edited": bool(row.edited),
     }
     if row.model:

@@ -21,6 +21,12 @@ def import_(
         typer.Option("--protocol", metavar="NAME", help="debate, sequential, sample, solo or your own."),
     ] = None,
     task: Annotated[str | None, typer.Option("--task", metavar="NAME", help="The task's name.")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--kind", metavar="KIND", help="The kind of answer, or FILE.py:F. Default: by the gold."
+        ),
+    ] = None,
     model: Annotated[
         list[str] | None,
         typer.Option("--model", metavar="NAME", help="The model. Repeat to fill seats in turn."),
@@ -74,6 +80,7 @@ def import_(
         name=name,
         protocol=protocol,
         task=task,
+        kind=kind,
         models=model or (),
         personas=persona or (),
         tags=pairs("--tag", tag),

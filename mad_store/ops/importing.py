@@ -15,6 +15,7 @@ from mad_store.schemas.errors import MadError, some
 if TYPE_CHECKING:
     from mad_store.generators.importers.export_turns import StoredRun
     from mad_store.schemas.events import Event, RunStarted, TurnTaken
+    from mad_store.schemas.functions import Spec
 
 logger = logging.getLogger(__name__)
 
@@ -34,9 +35,10 @@ def import_(
     reference: FilePath | None = None,
     from_: str | None = None,
     columns: Mapping[str, str] | None = None,
+    kind: Spec | None = None,
 ) -> list[dict[str, Any]]:
     from mad_store.analysis.views import RUN_COLUMNS
-    from mad_store.generators import importers
+    from mad_store.generators import answers, importers
     from mad_store.generators.importers.repeats import as_stored
     from mad_store.generators.questions import subject
     from mad_store.generators.tasks import load_task
@@ -54,6 +56,7 @@ def import_(
         notes=notes,
         protocol=protocol,
         task=task,
+        kind=answers.declare(kind),
         models=(models,) if isinstance(models, str) else tuple(models),
         personas=(personas,) if isinstance(personas, str) else tuple(personas),
         tags=tags or {},

@@ -142,7 +142,7 @@ def test_an_odd_target_does_not_cost_the_log(tmp_path):
         inspect_sample(2, "A", target="AB", choices=["x", "y"]),
     ]
     found = read(write_eval(tmp_path / "l.eval", samples))
-    assert column(found.turns, "correct") == [True, None] and "not one of the options" in found.notes
+    assert column(found.turns, "correct") == [True, None] and "cannot be a gold" in found.notes
 
 
 def harness_line(filter, answer, match, **more):

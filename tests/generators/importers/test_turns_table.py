@@ -313,3 +313,12 @@ def test_labels_are_numbers_or_text_under_names_that_sql_can_use(table):
         ("tone", 0, None, "calm"),
         ("tone", 1, None, "7"),
     ]
+
+
+def test_a_declared_kind_decides_what_is_equal(mad, tmp_path):
+    (tmp_path / "kinds.py").write_text("def letters(text):\n    return ''.join(sorted(text))\n")
+    path = write_jsonl(tmp_path / "t.jsonl", grid(completion="Answer: tops", gold="spot"))
+    mad("import", path, "--name", "plain")
+    mad("import", path, "--name", "anagram", "--kind", f"{tmp_path}/kinds.py:letters")
+    rows = mad("vote", "--format", "json").rows
+    assert {row["run"]: row["correct"] for row in rows} == {"anagram": 1, "plain": 0}
