@@ -24,6 +24,9 @@ Completions = Mapping[tuple[int, ...], str]
 
 _Reference = int | tuple[int, ...]
 Part = str | _Reference
+FENCE = "```"
+"""What Du et al.'s prompts, and the many that follow them, put on each side of a quotation."""
+
 _SHORTEST = 24  # A shorter text costs less than a reference to it.
 
 
@@ -55,6 +58,7 @@ def pack(
     """Replace each quotation of the question or of an earlier completion with a reference.
 
     Turns that have one text take its quotations in their order, and `agent`'s own take the assistant's.
+    With `agent`, a text below `shortest` counts too where it is a whole message, or stands between fences.
     """
     alike: dict[str, list[_Reference]] = (
         {question: [0]} if len(question or "") >= _SHORTEST and question else {}
@@ -62,7 +66,7 @@ def pack(
     longest = max((len(message["content"]) for message in messages), default=0)
     for turn, whole in earlier.items():
         for text, reference in _forms(turn, whole):
-            if shortest <= len(text) <= longest:
+            if (shortest if agent is None else 1) <= len(text) <= longest:
                 alike.setdefault(text, []).append(reference)
 
     def take(references: list[_Reference], role: str) -> _Reference:
@@ -79,13 +83,15 @@ def pack(
     for message in messages:
         parts: list[Part] = [message["content"]]
         for text in texts:
-            if text in message["content"]:
+            fence = FENCE if len(text) < shortest and text != message["content"] else ""
+            if (quoted := fence + text + fence) in message["content"]:
                 unsplit, parts = parts, []
                 for part in unsplit:
-                    first, *rest = part.split(text) if isinstance(part, str) else [part]
+                    first, *rest = part.split(quoted) if isinstance(part, str) else [part]
                     parts.append(first)
                     for literal in rest:
-                        parts += [take(alike[text], message["role"]), literal]
+                        parts[-1] = f"{parts[-1]}{fence}"
+                        parts += [take(alike[text], message["role"]), fence + literal]
         packed.append([message["role"], *(part for part in parts if part != "")])
     return msgspec.json.encode(packed).decode()
 

@@ -7,10 +7,10 @@ from functools import lru_cache
 
 from mad_store.generators import answers
 from mad_store.schemas.events import TurnRef
-from mad_store.schemas.prompts import Completions, Message, place
+from mad_store.schemas.prompts import FENCE, Completions, Message, place
 
 SHORTEST = 8
-"""A text with fewer characters may be in any prompt by chance."""
+"""A text with fewer characters may be in any prompt by chance, unless it stands between fences."""
 
 _SURE = 24  # The same for a peer's turn of the same round, which most debates do not show.
 
@@ -70,13 +70,17 @@ def quoted(
     for text in sorted(filter(None, by_text), key=len, reverse=True):
         if text not in prompt:
             continue
-        if len(text) < _SURE:
+        fenced = len(text) < _SURE and FENCE + text + FENCE in prompt
+        if fenced:
+            prompt, times = re.subn(re.escape(FENCE + text + FENCE), "\0", prompt)
+        elif len(text) < _SURE:
             prompt, times = re.subn(rf"(?<!\w){re.escape(text)}(?!\w|[.,/]\d)", "\0", prompt)
         else:
             prompt, times = prompt.replace(text, "\0"), prompt.count(text)
         if not times or text == question:
             continue
-        if (whose := _whose(protocol, turn, text, by_text[text], times)) is None:
+        whose = _whose(protocol, turn, text, by_text[text], times)
+        if whose is None or (whose and len(text) < SHORTEST and not fenced):
             return None
         found += whose
     if spoke and protocol not in ("sample", "solo") and all(one.agent == turn.agent for one in found):
@@ -92,6 +96,4 @@ def _whose(protocol: str, turn: TurnRef, text: str, alike: list[TurnRef], times:
             alike = before
         elif len(text) < _SURE:
             return None
-    if alike and len(text) < SHORTEST:
-        return None
     return alike[-times:] if times >= len(alike) or len({one.agent for one in alike}) == 1 else None

@@ -9,6 +9,7 @@ import pytest
 
 from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.prompts import unpack
 from tests.generators.importers.formats import (
     inspect_header,
     inspect_sample,
@@ -57,6 +58,23 @@ def test_du_saw_is_what_the_prompts_quote(tmp_path):
     found = read(write_json(tmp_path / "d.json", {"How many?": [talks, 18]}))
     assert list(map(saw, found.turns[3:])) == [[(0, 1), (2, 1)], [(1, 1), (2, 1), (0, 2)], None]
     assert column(found.turns, "unaided") == [True] * 3 + [False] * 3 and "same round" in found.notes
+
+
+def test_du_short_answers_between_fences_are_seen_and_kept_by_reference(tmp_path):
+    said = ["(A)", "(B)", "(B)"]
+    talks = [
+        [
+            message("user", "Is it (A) or (B)?"),
+            message("assistant", own),
+            message("user", " ".join(f"```{text}```" for peer, text in enumerate(said) if peer != agent)),
+            message("assistant", "(B)"),
+        ]
+        for agent, own in enumerate(said)
+    ]
+    found = read(write_json(tmp_path / "d.json", {"Which?": [talks, "B"]}))
+    assert list(map(saw, found.turns)) == [[]] * 3 + [[(0, 1), (1, 1), (2, 1)]] * 3
+    edited = unpack(found.turns[4].prompt, "Which?", {(0, 1): "zero", (1, 1): "one", (2, 1): "two"})
+    assert [each["content"] for each in edited] == ["Is it (A) or (B)?", "one", "```zero``` ```two```"]
 
 
 @pytest.mark.parametrize("key", ["1+2*3", "(1, 2, 3)"])
@@ -139,7 +157,7 @@ def test_no_path_or_key_of_an_inspect_log_is_kept(tmp_path):
 def test_an_odd_target_does_not_cost_the_log(tmp_path):
     samples = [
         inspect_sample(1, "Answer: 1, 2", target="1,2"),
-        inspect_sample(2, "A", target="AB", choices=["x", "y"]),
+        inspect_sample(2, "A", target="none of them", choices=["x", "y"]),
     ]
     found = read(write_eval(tmp_path / "l.eval", samples))
     assert column(found.turns, "correct") == [True, None] and "cannot be a gold" in found.notes

@@ -9,7 +9,7 @@ from mad_store.generators.questions import identity
 from mad_store.generators.recording.events import problem_key
 from mad_store.generators.tasks import load_task
 from mad_store.schemas.errors import MadError
-from tests.generators.importers.found import column, read, replay
+from tests.generators.importers.found import column, read, replay, saw
 
 pytestmark = pytest.mark.shared
 
@@ -32,9 +32,7 @@ def test_published_scores(everything):
         [18],
     ]
     assert right(everything, "*_mmlu_ZYE*") == right(everything, "*_mmlu_ZYE*", parser="source") == [223]
-    by_round = [
-        right(everything, "source=debate-or-vote", parser="source", round=round) for round in (1, 2, 3)
-    ]
+    by_round = [right(everything, "source=debate-or-vote", round=round) for round in (1, 2, 3)]
     assert by_round == [[7, 7], [6, 7], [6, 8]]
 
 
@@ -43,9 +41,9 @@ def test_every_file_is_a_run_or_holds_no_turns(everything, data):
     empty = [
         path
         for path in files
-        if path.suffix in (".csv", ".tsv") or path.name.startswith("results") or "no-samples" in path.name
+        if path.suffix in (".csv", ".tsv") or "result" in path.name or "no-samples" in path.name
     ]
-    assert len(everything._counts("runs")) == len(files) - len(empty) == 42
+    assert len(everything._counts("runs")) == len(files) - len(empty) == 43
     for path in empty:
         with pytest.raises(MadError, match=r"is no log|holds scores only|holds no completions"):
             read(path)
@@ -60,6 +58,8 @@ def test_du_prompts_replay_and_quote_by_reference(data):
             assert replay(found, turn) == talk[: 2 * turn.round - 1]
             assert turn.completion == talk[2 * turn.round - 1]["content"]
             assert len(turn.saw) == found.run.agents * (turn.round - 1)
+            parts = (part for _, *parts in json.loads(turn.prompt) for part in parts)
+            assert {tuple(part[:2]) for part in parts if isinstance(part, list)} == set(saw(turn))
         assert sum(len(turn.prompt) for turn in found.turns) < 1200 * len(found.turns)
 
 
