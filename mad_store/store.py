@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mad_store.generators.recording.recorder import Recorder
     from mad_store.generators.running.scheduler import Progress
     from mad_store.ops.importing import FilePath
+    from mad_store.schemas.functions import Spec
 
 
 class Store(
@@ -236,6 +237,7 @@ class Store(
         reference: FilePath | None = None,
         from_: str | None = None,
         columns: Mapping[str, str] | None = None,
+        kind: Spec | None = None,
     ) -> list[dict[str, Any]]:
         """Add the runs in some files or folders, all or none. Returns a row per run.
 
@@ -256,6 +258,7 @@ class Store(
             reference=reference,
             from_=from_,
             columns=columns,
+            kind=kind,
         )
 
     def export(
