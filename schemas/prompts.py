@@ -91,7 +91,7 @@ def pack(
                     parts.append(first)
                     for literal in rest:
                         parts[-1] = f"{parts[-1]}{fence}"
-                        parts += [take(alike[text], message["role"]), fence + literal]
+                        parts += [take(alike[text], message["role"]), f"{fence}{literal}"]
         packed.append([message["role"], *(part for part in parts if part != "")])
     return msgspec.json.encode(packed).decode()
 

@@ -10,7 +10,7 @@ import msgspec
 from mad_store.generators.importers.export_turns import StoredRun
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnTaken
-from mad_store.schemas.prompts import Message, unpack
+from mad_store.schemas.prompts import Completions, Message, unpack
 
 OPENING = b"{ \t \n"
 """The layout has no room for a mark but its white space, which tells an export from someone's own debates."""
@@ -47,7 +47,7 @@ def _question(problem: ProblemPosed) -> str:
 
 def _conversation(problem: ProblemPosed, turns: Sequence[TurnTaken], agent: int) -> Iterator[Message]:
     """Every assistant message counts as a turn there, so a prompt gives only what follows its last one."""
-    completions = {(turn.agent, turn.round): turn.completion for turn in turns}
+    completions: Completions = {(turn.agent, turn.round): turn.completion for turn in turns}
     for round, turn in enumerate((turn for turn in turns if turn.agent == agent), 1):
         if turn.round != round:
             raise MadError(

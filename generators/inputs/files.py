@@ -74,7 +74,7 @@ def _too_deep(place: object) -> MadError:
 
 def _shallow(value: Any, place: object) -> Any:
     """The value, unless whatever walks it next might run out of stack."""
-    level = [[value]]
+    level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
         level = [
             item
