@@ -67,7 +67,7 @@ class Grader:
             "temperature": temperature or None,
             "revision": spec.revision,
             "template_options": spec.template_options,
-            "options": options.recorded(spec.engine_options),
+            "options": msgspec.json.decode(options.recorded(spec.engine_options)),
             "served": engines.describe(spec).served,
         }
         given = {key: value for key, value in settings.items() if value and value != spec.name}

@@ -29,6 +29,7 @@ VIEWS = {
     "run_problems": "run and problem",
     "turns": "turn",
     "labels": "run and label",
+    "replies": "turn and model-labelled label, with the model's reply",
     "endings": "problem that has ended, in a run whose problems may end early",
     "votes": "run, problem and round, under the run's default rule",
     "flips": "agent and problem whose answer changed",

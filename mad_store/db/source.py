@@ -141,6 +141,8 @@ class Source:
             return views.problems(self.events("problems", runs))
         if view == "labels":
             return views.labels(self.snapshot.labels.values(), set(runs))
+        if view == "replies":
+            return f"SELECT * EXCLUDE (source) FROM {self.events('labels', runs)} WHERE model IS NOT NULL"
         if view not in ("runs", "seats"):
             return f"FROM {self.events(view.removeprefix('run_'), runs)}"
         chosen = views.among(runs, self.facts.keys() - set(runs))

@@ -297,4 +297,4 @@ def _from_model(
         inquiry = asking.Inquiry(model, spec, driver, *work.missing(driver, grader.question, round), read)
         asking.ask([inquiry], temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress)
     logger.info("%s is model-labelled, by %s.", work.name, model)
-    return work.result("no choice could be read in the reply, which is `completion` in the view `labels`")
+    return work.result("no choice could be read in the reply, which is `completion` in the view `replies`")

@@ -163,6 +163,7 @@ def test_a_model_is_asked_once_about_each_turn_in_its_context(store, mad, server
     heard = [text("a", "0", 0, 1), text("a", "0", 1, 1), text("a", "0", 1, 2)]
     assert re.findall(r"<turn .*?>\n(.*?)\n</turn>", prompt, re.DOTALL) == heard
     assert "problem number 0" in prompt
+    assert store.sql("FROM replies WHERE text IS NULL").completion.to_list() == ["Who knows?"] * 4
     assert (asking(mad, server).rows[0]["earlier"], len(server.requests)) == (8, 4)
     assert "another --name" in asking(mad, server, prompt="Is it rude?").err
 
