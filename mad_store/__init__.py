@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
+    from mad_store.analysis.measures.metrics import metric
     from mad_store.analysis.voting.rules import Count
     from mad_store.store import Store
 
 __version__ = "0.2.0"
-__all__ = ["Count", "DamageError", "MadError", "Store", "__version__"]
+__all__ = ["Count", "DamageError", "MadError", "Store", "__version__", "metric"]
 
 
 def __getattr__(name: str) -> Any:
@@ -22,4 +23,8 @@ def __getattr__(name: str) -> Any:
         from mad_store.analysis.voting.rules import Count
 
         return Count
+    if name == "metric":
+        from mad_store.analysis.measures.metrics import metric
+
+        return metric
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,12 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.options import takes
-from mad_store.api.dynamics import Dynamics
-from mad_store.api.statistics import Statistics
+from mad_store.db.handle import Handle
 from mad_store.ops import (
     agreement,
     designing,
-    factuality,
     generating,
     importing,
     judging,
@@ -28,22 +26,30 @@ if TYPE_CHECKING:
 
     from ibis import Table
 
+    from mad_store.analysis.measures.columns import Columns
+    from mad_store.analysis.measures.observations import Level
+    from mad_store.analysis.measures.runs import Match
     from mad_store.analysis.scope import Scope
     from mad_store.db.handle import Selectors
     from mad_store.generators.recording.recorder import Recorder
     from mad_store.generators.running.scheduler import Progress
+    from mad_store.ops.fitting import Family
     from mad_store.ops.importing import FilePath
+    from mad_store.ops.measuring import Data
     from mad_store.schemas.functions import Spec
 
 
-class Store(
-    Statistics,
-    Dynamics,
-):
+class Store:
     """A directory of recorded debates. Each `mad` command is the method of the same name.
 
     `path` defaults to `$MAD_STORE`, else `./runs.mad`. The first write creates it.
     """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._handle = handle = Handle(path)
+        self.path = handle.path
+        for name in ("scope", "rows", "table", "events", "counts", "ingest", "amend", "writer", "log"):
+            setattr(self, f"_{name}", getattr(handle, name))
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -271,6 +277,256 @@ class Store(
         """
         return importing.export(self._handle, runs, output=output, to=to, force=force)
 
+    @takes()
+    def measure(
+        self,
+        runs: Selectors = None,
+        *,
+        metric: Spec | Sequence[Spec] = "accuracy",
+        by: Columns = None,
+        solo: Selectors = None,
+        side: str | None = None,
+        judges: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Table:
+        """Each metric's mean and interval: a row for each `by` group (by default each run) and metric.
+
+        A `metric` is a name, `file.py:function`, or a function from a scope to its values. `by` takes tags,
+        columns of `runs`, meta keys and `round`, and for a metric of turns `agent`, `role` and labels.
+        """
+        from mad_store.ops import measuring
+
+        return measuring.measure(
+            self._handle, runs, metric=metric, by=by, solo=solo, side=side, judges=judges, **options
+        )
+
+    @takes("where", "parser")
+    def flips(
+        self,
+        runs: Selectors = None,
+        *,
+        solo: Selectors = None,
+        by: Columns = (),
+        by_problem: bool = False,
+        **options: Any,
+    ) -> Table:
+        """Count the agents whose last answer differs from their first, or list them with `by_problem`.
+
+        `by` splits the counts by a column of turns or problems, or by round, each against the round before.
+        """
+        from mad_store.ops import dynamics
+
+        return dynamics.flips(self._handle.scope(runs, **options), solo=solo, by=by, by_problem=by_problem)
+
+    @takes(without=("round",))
+    def rounds(self, runs: Selectors = None, **options: Any) -> Table:
+        """The vote's accuracy in each round, and the share of problems on which all seats agree."""
+        from mad_store.analysis.measures.accuracy import rounds
+
+        return rounds(self._handle.scope(runs, **options))
+
+    @takes("where", "parser")
+    def influence(
+        self, runs: Selectors = None, *, solo: Selectors = None, adoption: bool = False, **options: Any
+    ) -> Table:
+        """How often each side's standalone answer prevailed. Or `adoption`: who took over whose answer."""
+        from mad_store.ops import dynamics
+
+        return dynamics.influence(self._handle.scope(runs, **options), solo=solo, adoption=adoption)
+
+    @takes()
+    def rescue(self, runs: Selectors = None, *, solo: Selectors = None, **options: Any) -> Table:
+        """Each team's accuracy minus its best member's solo accuracy, and the gap between its members."""
+        from mad_store.analysis.measures.influence import by_team
+
+        return by_team(self._handle.scope(runs, **options), solo)
+
+    @takes("where", "parser")
+    def audit(self, runs: Selectors = None, *, by_round: bool = False, **options: Any) -> Table:
+        """Count overflowed, truncated, unparsed and empty turns, and show what they did to the accuracy.
+
+        `passed` is false for a run with overflowed, truncated, empty or missing turns, or unknown overflow.
+        """
+        from mad_store.analysis.measures.audit import audit
+
+        return audit(self._handle.scope(runs, **options), by_round=by_round)
+
+    @takes("where", "parser")
+    def cost(
+        self,
+        runs: Selectors = None,
+        *,
+        by: Columns = (),
+        baseline: str | None = None,
+        by_problem: bool = False,
+        **options: Any,
+    ) -> Table:
+        """Generations, tokens, seconds and words per turn, with ratios per problem to a `baseline` run."""
+        from mad_store.ops import dynamics
+
+        return dynamics.cost(self._handle, runs, by=by, baseline=baseline, by_problem=by_problem, **options)
+
+    @takes(sides=True)
+    def compare(
+        self,
+        a: Selectors,
+        b: Selectors,
+        *,
+        pair: Columns,
+        by: Columns = None,
+        cluster: str | None = None,
+        metric: Spec = "accuracy",
+        prefer: str | None = None,
+        bootstrap: bool = False,
+        by_cell: bool = False,
+        match: Match | None = None,
+        data: Data | None = None,
+        solo: Selectors = None,
+        side: str | None = None,
+        judges: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Table:
+        """Test B minus A over cells that agree on the `pair` columns: a row for each `by` group.
+
+        `rule_a`, `round_b` and their like are for one side alone. `match="id"` pairs problems by their id and
+        not their question. With `data`, the cells are the rows of that file.
+        """
+        from mad_store.ops import comparing
+
+        return comparing.compare(
+            self._handle,
+            a,
+            b,
+            pair=pair,
+            by=by,
+            cluster=cluster,
+            metric=metric,
+            prefer=prefer,
+            bootstrap=bootstrap,
+            by_cell=by_cell,
+            match=match,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+
+    @takes()
+    def trend(
+        self,
+        over: str,
+        runs: Selectors = None,
+        *,
+        within: Columns,
+        by: Columns = None,
+        metric: Spec = "accuracy",
+        prefer: str | None = None,
+        data: Data | None = None,
+        solo: Selectors = None,
+        side: str | None = None,
+        judges: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Table:
+        """The mean Spearman correlation of a metric with the numeric tag, column or meta key `over`.
+
+        A stratum is the cells that agree on `within` and `by`. There is a row for each `by` group.
+        """
+        from mad_store.ops import comparing
+
+        return comparing.trend(
+            self._handle,
+            over,
+            runs,
+            within=within,
+            by=by,
+            metric=metric,
+            prefer=prefer,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+
+    @takes()
+    def summary(
+        self,
+        runs: Selectors = None,
+        *,
+        rows: str = "task",
+        columns: str | None = None,
+        pair: Columns = None,
+        arms: Columns = None,
+        metric: Spec = "accuracy",
+        prefer: str | None = None,
+        bootstrap: bool = False,
+        data: Data | None = None,
+        solo: Selectors = None,
+        side: str | None = None,
+        judges: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Table:
+        """A metric's mean for each value of `rows` and each arm, with its difference from the baseline.
+
+        Arms are the values of `columns` (default: `arm`, else `protocol`). `arms` picks and orders them,
+        and the first is the baseline (default: `solo`). Cells pair on `pair` (default: `team`, else `model`).
+        With `bootstrap` the intervals are the papers'.
+        """
+        from mad_store.ops import comparing
+
+        return comparing.summary(
+            self._handle,
+            runs,
+            rows=rows,
+            columns=columns,
+            pair=pair,
+            arms=arms,
+            metric=metric,
+            prefer=prefer,
+            bootstrap=bootstrap,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+
+    @takes()
+    def fit(
+        self,
+        formula: str,
+        runs: Selectors = None,
+        *,
+        family: Family | None = None,
+        level: Level | None = None,
+        data: Data | None = None,
+        solo: Selectors = None,
+        side: str | None = None,
+        judges: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Table:
+        """Fit an lme4 formula: a row for each coefficient and each standard deviation.
+
+        Variables are tags, columns of `runs`, meta keys, labels and metrics. A row is a cell, a problem of
+        a run or a turn: the coarsest that has them all. `family` is binomial for a yes or no, else gaussian.
+        """
+        from mad_store.ops import fitting
+
+        rows = fitting.fit(
+            self._handle,
+            formula,
+            runs,
+            family=family,
+            level=level,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+        return self._handle.table(rows, fitting.fits.COLUMNS)
+
     def personas(
         self,
         *,
@@ -299,6 +555,7 @@ class Store(
             against=against,
         )
 
+    @takes("where", "parser")
     def teams(
         self,
         runs: Selectors = None,
@@ -315,6 +572,7 @@ class Store(
         limit: int | None = None,
         rounds: int = 3,
         by_model: bool = False,
+        **options: Any,
     ) -> Table:
         """Draw mixed-model teams from the models of solo runs, and write them to `output` as a study.
 
@@ -336,6 +594,7 @@ class Store(
             limit=limit,
             rounds=rounds,
             by_model=by_model,
+            **options,
         )
 
     def label(
@@ -404,6 +663,7 @@ class Store(
             **engine,
         )
 
+    @takes("where")
     def factuality(
         self,
         runs: Selectors = None,
@@ -413,15 +673,17 @@ class Store(
         by_problem: bool = False,
         agreement: bool = False,
         disagreements: bool = False,
+        **options: Any,
     ) -> Table:
         """Precision and recall from stored verdicts: per run, for each judge and the vendor-balanced `panel`.
 
         `judges` narrows the panel. The other views are a row per subject, Cohen's kappa per pair of judges,
         and the claims on which judges differ.
         """
+        from mad_store.ops import factuality
+
         return factuality.factuality(
-            self._handle,
-            runs,
+            self._handle.scope(runs, **options),
             judges=judges,
             vendors=vendors,
             by_problem=by_problem,

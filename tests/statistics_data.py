@@ -6,9 +6,16 @@ import random
 
 import numpy as np
 
-from mad_store.analysis.cells import ByProblem, Cell, Pair
+from mad_store.analysis.stats.comparison import Comparison
+from mad_store.analysis.stats.pairing import Pair, match
+from mad_store.analysis.stats.values import Source, Values
+from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import RunAmended, Seat
+
+
+def rows(table):
+    return table.to_pyarrow().to_pylist()
 
 
 def write_csv(path, rows):
@@ -85,15 +92,11 @@ def simulated_pairs(seed, *, share_turns, teams=40, problems=100):
     else:
         rosters = 8 + np.arange(teams)[:, None]
         b = draws(teams, 0.2, 0.4)
-    keys = [f"q{number}" for number in range(problems)]
-    usage = ByProblem.of(keys, [(1, None, None, 0, 0)] * problems)
-
-    def cell(scores, held):
-        made = Cell("", {}, {}, usage=usage, draws=set(map(str, held)))
-        made.fill(keys, scores)
-        return made
-
-    return [Pair(cell(a[team], []), cell(b[team], rosters[team])) for team in range(teams)]
+    source, names = Source(), [(arm, team) for arm in "ab" for team in range(teams)]
+    posed = np.tile(np.arange(problems), 2 * teams)
+    source.values = Values(names, [problems] * len(names), posed, value=np.concatenate([a, b]).ravel() * 1.0)
+    source.paired, source.draws = True, lambda cell: rosters[cell[1]].tolist() if cell[0] == "b" else []
+    return Comparison(source, source, [match(source, source, Pair(("a", n), ("b", n))) for n in range(teams)])
 
 
 def run_events(name, answers, *, protocol="debate", models=None, task="sums", tags=None, golds=None, **more):
@@ -104,6 +107,7 @@ def run_events(name, answers, *, protocol="debate", models=None, task="sums", ta
     """
     seats, rounds = len(next(iter(answers.values()))[0]), max(map(len, answers.values()))
     finished, context = more.pop("finished", True), more.pop("context", None)
+    own = more.pop("facts", lambda agent, round: {})
     roster = [Seat(model=model, context=context) for model in models or ["m"] * seats]
     start = recording.start_run(name, protocol, roster, rounds, task=task, **more)
     problems = [
@@ -121,14 +125,33 @@ def run_events(name, answers, *, protocol="debate", models=None, task="sums", ta
         for number, letters in enumerate(said, 1):
             for agent, letter in enumerate(letters):
                 facts = {"finish_reason": "length" if letter.islower() else "stop", "overflow": False}
-                facts |= {"prompt_tokens": 10 * number, "completion_tokens": 5}
+                facts |= {"prompt_tokens": 10 * number, "completion_tokens": 5} | own(agent, number)
                 yield recording.take_turn(start, problem, agent, number, f"Answer: {letter.upper()}", **facts)
     if finished:
         yield RunAmended(run=name, kind="finished")
 
 
 def add_run(store, name, answers, **settings):
-    store._ingest(run_events(name, answers, **settings))
+    Handle(store.path).ingest(run_events(name, answers, **settings))
+
+
+def debate_saw(seats):
+    return lambda agent, round: [(seat, earlier) for earlier in range(1, round) for seat in range(seats)]
+
+
+def record(store, name, answers, *, task="sums", meta=None, saw=debate_saw, **settings):
+    """As `add_run`, through `Store.record`. `saw` gives what a seat saw in a round, if that is known."""
+    seats, rounds = len(next(iter(answers.values()))[0]), max(map(len, answers.values()))
+    saw, settings = saw(seats) if saw is debate_saw else saw, {"models": ["m"] * seats} | settings
+    with store.record(name, rounds=rounds, **settings) as run:
+        for key, said in answers.items():
+            posed = {"question": f"{task} {key}?", "choices": list("wxy"), "gold": "A"}
+            run.problem(str(key), meta=(meta or {}).get(key, {}), **posed)
+            for round, letters in enumerate(said, 1):
+                for agent, letter in enumerate(letters):
+                    facts = {"prompt_tokens": 10 * round, "completion_tokens": 5, "finish_reason": "stop"}
+                    seen = {"saw": saw(agent, round)} if saw else {}
+                    run.turn(str(key), agent, round, f"Answer: {letter}", **facts, **seen)
 
 
 def random_answers(draw, chances, *, rounds=1, problems=20):

@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING
 
 from ibis import Table, _
 
+from mad_store.analysis.measures.standalone import last_words
+
 if TYPE_CHECKING:
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
 
 
-def solo_accuracy(views: Views) -> Table:
-    """A row per model and task, from standalone answers without a persona. Copies of a turn count once."""
-    solos = views.runs.filter(_.protocol == "solo").select("run", task=_.task.fill_null(""))
-    turns = views.turns.filter(_.unaided, _.persona.isnull(), _.model.notnull(), _.correct.notnull())
-    draws = (
-        turns.join(solos, "run")
-        .group_by("model", "task", "problem_key", "draw")
-        .aggregate(correct=_.correct.any())
-    )
-    return draws.group_by("model", "task").aggregate(accuracy=_.correct.mean()).order_by("model", "task")
+def answers(solos: Scope) -> Table:
+    """The standalone answers of named models without a persona. Copies of a turn count once."""
+    turns = last_words(solos).filter(_.persona.isnull(), _.model.notnull())
+    turns = turns.join(solos.runs.select("run", task=_.task.fill_null("")), "run")
+    return turns.group_by("model", "task", "problem_key", "draw").aggregate(correct=_.correct.any())
+
+
+def solo_accuracy(solos: Scope) -> Table:
+    """A row per model and task."""
+    graded = answers(solos).filter(_.correct.notnull())
+    return graded.group_by("model", "task").aggregate(accuracy=_.correct.mean()).order_by("model", "task")

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 import ibis
 from ibis import Table, _
 
-from mad_store.analysis.ballots import PROBLEM, by_problem_id
+from mad_store.analysis.measures.columns import by_problem_id
+from mad_store.analysis.measures.metrics import PROBLEM
+from mad_store.analysis.outcomes import finished
 from mad_store.analysis.stats.agreement import kappa
 
 if TYPE_CHECKING:
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
 
 METRICS = ("precision", "strict_precision", "recall")
 PANEL = "panel"
@@ -24,27 +26,25 @@ _OF_JUDGE = (*LABELS, "unparsed", "unjudged")
 _CLAIM = (*ESSAY, "direction", "position")
 
 
-def final_essays(views: Views) -> Table:
-    """The last round's turns on each essay problem that its run has finished."""
-    problems = views.problems.filter(_.kind == "essay").select(
+def final_essays(scope: Scope) -> Table:
+    """The debaters' last turns on each essay problem that its run has finished."""
+    problems = scope.problems.filter(_.kind == "essay").select(
         *PROBLEM, "position", "reference", subject=_.question.coalesce(_.problem)
     )
-    turns = views.turns.join(problems, PROBLEM).join(
-        views.runs.select("run", "status", "agents", "rounds"), "run"
-    )
-    last = turns.group_by(*PROBLEM).aggregate(
-        round=_["round"].max(),
-        done=(_.status == "complete").any()
-        | (turns.count(where=turns["round"] == turns.rounds) == _.agents.max()),
-    )
-    return turns.semi_join(last.filter(_.done), [*PROBLEM, "round"]).select(
-        *ESSAY,
-        "problem_key",
-        "position",
-        "subject",
-        "reference",
-        "completion",
-        affected=_.overflow | _.truncated,
+    turns = finished(scope).filter(_.ballot)
+    last = turns.group_by(*PROBLEM).aggregate(round=_["round"].max())
+    return (
+        turns.semi_join(last, [*PROBLEM, "round"])
+        .join(problems, PROBLEM)
+        .select(
+            *ESSAY,
+            "problem_key",
+            "position",
+            "subject",
+            "reference",
+            "completion",
+            affected=_.overflow | _.truncated,
+        )
     )
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mad_store.analysis.settings import as_text
 from mad_store.analysis.stats import mixed
 from mad_store.analysis.stats.formula import Effects, Factor, Formula, design
+from mad_store.analysis.stats.settings import as_text
 from mad_store.analysis.stats.significance import Floats, t_test
 from mad_store.schemas.errors import MadError, listed
 

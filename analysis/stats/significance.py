@@ -5,6 +5,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy import special
 
 Floats = NDArray[np.float64]
 
+OVER_CELLS = ("p_t", "p_wilcoxon", "p_sign")
 RESAMPLES = 10_000
 POWER = 0.8
 _SEED = 42
@@ -130,10 +132,8 @@ def bootstrap(differences: Floats, clusters: NDArray[np.intp] | None = None) -> 
 
 def add_holm(rows: Sequence[dict[str, Any]]) -> None:
     """Where there are several rows, set `p_holm`: Holm's adjustment over those that have a `p`."""
-    tested = [row for row in rows if row["p"] is not None]
-    if tested and len(rows) > 1:
-        from statsmodels.stats.multitest import multipletests  # It imports pandas, which is slow.
-
-        adjusted = multipletests([row["p"] for row in tested], method="holm")[1]
-        for row, p in zip(tested, adjusted.tolist(), strict=True):
-            row["p_holm"] = p
+    tested = sorted((row for row in rows if row["p"] is not None), key=lambda row: row["p"])
+    if len(rows) > 1:  # statsmodels has this too, but takes longer to import than a comparison to run.
+        adjusted = accumulate((row["p"] * (len(tested) - place) for place, row in enumerate(tested)), max)
+        for row, p in zip(tested, adjusted, strict=True):
+            row["p_holm"] = min(p, 1.0)

@@ -21,6 +21,7 @@ _MODULES = {
     "reading": ("runs", "show", "diff", "sql"),
     "viewing": ("view",),
     "voting": ("vote", "curve", "stopping", "assemble"),
+    "measures": ("measure",),
     "dynamics": ("flips", "rounds", "influence", "rescue", "audit", "cost"),
     "statistics": ("compare", "trend", "fit", "summary"),
     "reporting": ("report",),

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from mad_store.cli import options
-from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, forwarded, open_store
+from mad_store.cli.options import (
+    FormatOption,
+    RunsArgument,
+    StoreOption,
+    flags,
+    open_store,
+)
+from mad_store.cli.options import pairs as key_values
 from mad_store.display.output import emit
 
 logger = logging.getLogger(__name__)
@@ -64,10 +70,20 @@ def personas(
       mad personas --embeddings mine.npy --size 3 --ladder
       mad personas --model HuggingFaceTB/SmolLM2-360M-Instruct --against maxmin
     """
-    result = open_store(store).personas(**forwarded(locals()))
+    result = open_store(store).personas(
+        size=size,
+        model=model,
+        embedder=embedder,
+        embeddings=embeddings,
+        pool=pool,
+        objective=objective,
+        ladder=ladder,
+        against=against,
+    )
     emit(result, format, percent=["bottom_percentile", "top_percentile"])
 
 
+@flags("where", "parser")
 def teams(
     runs: RunsArgument = None,
     output: Annotated[
@@ -114,6 +130,7 @@ def teams(
     ] = False,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Draw mixed-model teams, and write them as a study.
 
@@ -126,7 +143,20 @@ def teams(
       mad teams task=gsm8k --triples 40 --pairs 10 --quads 0 --output teams.toml
     """
     result = open_store(store).teams(
-        **forwarded(locals(), "lineage", "task"), lineages=options.pairs("--lineage", lineage), tasks=task
+        runs,
+        output=output,
+        triples=triples,
+        pairs=pairs,
+        quads=quads,
+        strong=strong,
+        mid=mid,
+        lineages=key_values("--lineage", lineage),
+        seed=seed,
+        tasks=task,
+        limit=limit,
+        rounds=rounds,
+        by_model=by_model,
+        **options,
     )
     emit(result, format, percent=["accuracy"])
     if output is None:

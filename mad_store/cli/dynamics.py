@@ -1,18 +1,17 @@
 """The commands that explain what a debate did, what it lost and what it cost."""
 
 import logging
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from mad_store.cli import voting
+from mad_store.cli.measures import SoloOption
 from mad_store.cli.options import (
     FormatOption,
-    ParserOption,
     RunsArgument,
     StoreOption,
     columns,
-    forwarded,
+    flags,
     open_store,
 )
 from mad_store.display.caveats import CAVEATS, show
@@ -23,19 +22,23 @@ log = logging.getLogger(__name__)
 
 ByOption = Annotated[
     list[str] | None,
-    typer.Option("--by", metavar="COLS", help="Split each run by round, seat, model, persona or side."),
+    typer.Option(
+        "--by",
+        metavar="COLS",
+        help="Split each run by round, seat, model, persona, side, role, a label or a meta key.",
+    ),
 ]
-_GROUPS = ("run", "round", "agent", "model", "persona")
 
 
+@flags("where", "parser")
 def flips(
     runs: RunsArgument = None,
-    solo: voting.SoloOption = None,
+    solo: SoloOption = None,
     by: ByOption = None,
     by_problem: Annotated[bool, typer.Option("--by-problem", help="List the flips.")] = False,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Count the agents that changed their answer, and how.
 
@@ -49,7 +52,7 @@ def flips(
       mad flips debate --by round
       mad flips debate --by-problem
     """
-    result = open_store(store).flips(**forwarded(locals(), "by"), by=columns(by))
+    result = open_store(store).flips(runs, solo=solo, by=columns(by), by_problem=by_problem, **options)
     if by_problem:
         shown = ("run", "problem", "agent", "round", "before", "after", "kind", "toward_majority")
         emit(result, format, columns=shown)
@@ -57,20 +60,21 @@ def flips(
         counts = ("pairs", "corrective", "harmful", "neutral", "wrong_first", "overturned")
         if_any = ("changed", "corrective_rate", "harmful_rate", "unparsed", "toward_majority", "left_out")
         spare = ("corrective_rate", "harmful_rate", "overturn_rate", "toward_majority")
-        show(result, format, (*_GROUPS, *counts, "overturn_rate"), if_any, spare=spare)
+        show(
+            result,
+            format,
+            (*result.columns[: result.columns.index("pairs")], *counts, "overturn_rate"),
+            if_any,
+            spare=spare,
+        )
 
 
+@flags(without=("round",))
 def rounds(
     runs: RunsArgument = None,
-    rule: voting.RuleOption = None,
-    ties: voting.TiesOption = "first",
-    calibrate: voting.CalibrateOption = None,
-    in_sample: voting.InSampleOption = False,
-    weight: voting.WeightOption = None,
-    options: voting.OptionsOption = 10,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Show accuracy and agreement round by round.
 
@@ -81,19 +85,20 @@ def rounds(
       mad rounds debate
       mad rounds protocol=sequential --rule plurality
     """
-    result = open_store(store).rounds(**forwarded(locals()))
+    result = open_store(store).rounds(runs, **options)
     show(result, format, ("run", "rule", "round", "problems", "accuracy", "unanimous"), CAVEATS)
 
 
+@flags("where", "parser")
 def influence(
     runs: RunsArgument = None,
-    solo: voting.SoloOption = None,
+    solo: SoloOption = None,
     adoption: Annotated[
         bool, typer.Option("--adoption", help="Show which seat adopted whose answer. Needs no solo runs.")
     ] = False,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Show whose answer prevailed.
 
@@ -106,7 +111,7 @@ def influence(
       mad influence wws --solo 'solo-*'
       mad influence debate --adoption
     """
-    result = open_store(store).influence(**forwarded(locals()))
+    result = open_store(store).influence(runs, solo=solo, adoption=adoption, **options)
     if adoption:
         always = ["run", "agent", "source", "disagreed", "adopted", "adoption"]
     else:
@@ -114,19 +119,13 @@ def influence(
     show(result, format, always, () if adoption else ("persona", *CAVEATS))
 
 
+@flags()
 def rescue(
     runs: RunsArgument = None,
-    solo: voting.SoloOption = None,
-    rule: voting.RuleOption = None,
-    round: voting.RoundOption = None,
-    ties: voting.TiesOption = "first",
-    calibrate: voting.CalibrateOption = None,
-    in_sample: voting.InSampleOption = False,
-    weight: voting.WeightOption = None,
-    options: voting.OptionsOption = 10,
-    parser: ParserOption = None,
+    solo: SoloOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Compare each team with its best member alone.
 
@@ -138,11 +137,12 @@ def rescue(
       mad rescue arm=debate
       mad rescue trio --rule log-odds --solo 'solo-*'
     """
-    result = open_store(store).rescue(**forwarded(locals()))
+    result = open_store(store).rescue(runs, solo=solo, **options)
     always = ("run", "rule", "problems", "accuracy", "best_model", "best_solo", "rescue", "gap")
     show(result, format, always, CAVEATS)
 
 
+@flags("where", "parser")
 def audit(
     runs: RunsArgument = None,
     strict: Annotated[
@@ -153,9 +153,9 @@ def audit(
         ),
     ] = False,
     by_round: Annotated[bool, typer.Option("--by-round", help="A row per round.")] = False,
-    parser: ParserOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Find the turns lost to the window, the cap or the parser.
 
@@ -167,9 +167,17 @@ def audit(
       mad audit
       mad audit arm=debate --by-round --strict
     """
-    result = open_store(store).audit(runs, by_round=by_round, parser=parser)
+    result = open_store(store).audit(runs, by_round=by_round, **options)
     always = ("run", "round", "turns", "overflowed", "truncated", "unparsed", "empty", "rule", "accuracy")
-    if_any = ("missing", "accuracy_unaffected", "context", "window_needed", "mismatch", *CAVEATS)
+    if_any = (
+        "missing",
+        "accuracy_unaffected",
+        "ended_early",
+        "context",
+        "window_needed",
+        "mismatch",
+        *CAVEATS,
+    )
     rows = show(result, format, always, if_any, spare=("rule", "context"))
     if unknown := {row["run"] for row in rows if row["unknown"]}:
         log.info(f"The source does not say which turns overflowed in {some(unknown)}.")
@@ -178,6 +186,7 @@ def audit(
         raise typer.Exit(1)
 
 
+@flags("where")
 def cost(
     runs: RunsArgument = None,
     baseline: Annotated[
@@ -185,9 +194,10 @@ def cost(
         typer.Option("--baseline", metavar="RUN", help="Add costs per problem as multiples of this run's."),
     ] = None,
     by: ByOption = None,
-    by_problem: voting.ByProblemOption = False,
+    by_problem: Annotated[bool, typer.Option("--by-problem", help="A row per problem.")] = False,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Count generations, tokens and seconds.
 
@@ -198,6 +208,7 @@ def cost(
     Examples:
       mad cost --baseline solo
       mad cost wws --by side
+      mad cost judged --by role
     """
-    result = open_store(store).cost(runs, by=columns(by), baseline=baseline, by_problem=by_problem)
+    result = open_store(store).cost(runs, by=columns(by), baseline=baseline, by_problem=by_problem, **options)
     emit(result, format, columns=[name for name in result.columns if name not in ("problem_key", "tokens")])

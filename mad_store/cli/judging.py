@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -18,7 +18,7 @@ from mad_store.cli.generating import (
     settings,
     shard_of,
 )
-from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, open_store, pairs
+from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, flags, open_store, pairs
 from mad_store.display.output import emit
 
 VendorOption = Annotated[
@@ -87,6 +87,7 @@ def judge(
     emit(result, format)
 
 
+@flags("where")
 def factuality(
     runs: RunsArgument = None,
     judge: Annotated[
@@ -101,6 +102,7 @@ def factuality(
     ] = False,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Score judged biographies: precision, recall and kappa.
 
@@ -119,6 +121,7 @@ def factuality(
         by_problem=by_problem,
         agreement=agreement,
         disagreements=disagreements,
+        **options,
     )
     shown = None if agreement or disagreements else _SCORES
     emit(result, format, percent=(*_RATES, "agreement"), columns=shown)

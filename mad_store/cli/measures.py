@@ -1,14 +1,12 @@
-"""The options and tables that compare, trend, fit and summary share."""
+"""mad measure, and the options and tables that it shares with compare, trend, fit and summary."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from mad_store.cli import voting
-from mad_store.cli.options import Format, FormatOption, ParserOption, StoreOption, forwarded, open_store
+from mad_store.cli.options import Format, FormatOption, RunsArgument, StoreOption, flags, open_store
 
 Row = dict[str, Any]
 
@@ -17,19 +15,11 @@ def option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help)
 
 
+_METRIC = "A metric that `mad measure --help` lists, or FILE.py:FUNCTION."
 ByOption = Annotated[
-    list[str] | None, option("--by", "COLS", "A row for each value of these tags or columns.")
+    list[str] | None, option("--by", "COLS", "A row for each value of these tags, columns or meta keys.")
 ]
-MetricOption = Annotated[
-    str,
-    option(
-        "--metric",
-        "NAME",
-        "accuracy, influence, flip_rate, corrective_rate, harmful_rate, neutral_rate, words, generations, "
-        "tokens, prompt_tokens, completion_tokens, seconds, gap, rescue, precision, strict_precision or "
-        "recall. With --data, any column.",
-    ),
-]
+MetricOption = Annotated[str, option("--metric", "METRIC", f"{_METRIC} With --data, any column.")]
 PreferOption = Annotated[
     str | None,
     option("--prefer", "max:COL", "Of two runs for one cell, take that with the max: or min: COL."),
@@ -38,53 +28,93 @@ DataOption = Annotated[
     Path | None,
     option("--data", "FILE", "Read this CSV or Parquet file, a row per cell, in place of the store."),
 ]
+SoloOption = Annotated[
+    list[str] | None,
+    option("--solo", "RUNS", "The solo runs for standalone answers. Default: found in the store."),
+]
+SideOption = Annotated[
+    str | None, option("--side", "MODEL", "Whose influence to measure. Default: the strong side's.")
+]
 JudgesOption = Annotated[
     list[str] | None, option("--judge", "MODEL", "For precision and recall, use these judges alone.")
 ]
-OneRuleOption = Annotated[str | None, typer.Option(metavar="RULE", help="The rule for this side alone.")]
-OneRoundOption = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="The round for this side alone.")
-]
-OneParserOption = Annotated[str | None, typer.Option(metavar="NAME", help="The reading for this side alone.")]
 
 
-def _shared(
-    data: DataOption = None,
-    rule: voting.RuleOption = None,
-    round: voting.RoundOption = None,
-    parser: ParserOption = None,
-    ties: voting.TiesOption = "first",
-    calibrate: voting.CalibrateOption = None,
-    solo: voting.SoloOption = None,
-    side: voting.SideOption = None,
+@flags()
+def measure(
+    runs: RunsArgument = None,
+    metric: Annotated[
+        list[str] | None, option("--metric", "METRIC", f"{_METRIC} Repeat for more. Default: accuracy.")
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        option(
+            "--by",
+            "COLS",
+            "Tags, columns of runs, meta keys or round; for a metric of turns also agent, model, persona, "
+            "role or a label. Default: run.",
+        ),
+    ] = None,
+    solo: SoloOption = None,
+    side: SideOption = None,
     judges: JudgesOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
-    """The options with which trend, fit and summary all end."""
+    """Average any metric by any column, with its interval.
+
+    The mean is of the last round, unless round is in --by. The interval allows for problems that recur.
+
+    \b
+    Metrics:
+      accuracy         the vote is right
+      turn_accuracy    a debater's turn is right
+      unanimity        all debaters give one answer
+      entropy          of a round's answers, in bits
+      conformity       a seat joins a majority of peers against it
+      flip_rate        a seat changes its answer; also corrective_rate,
+                       harmful_rate and neutral_rate
+      influence        the strong side's answer prevails
+      rescue, gap      the team, and its worst model, against its best model
+      words            of a turn
+      tokens           of a problem; also prompt_tokens, completion_tokens,
+                       generations and seconds
+      precision        of a biography; also strict_precision and recall
+
+    \b
+    Examples:
+      mad measure --by arm,subject
+      mad measure arm=debate --metric turn_accuracy --metric entropy --by round
+      mad measure --metric mine.py:hedges --by model --where "level >= 4"
+    """
+    from mad_store.display.output import emit
+    from mad_store.schemas import spelling
+
+    found = open_store(store).measure(
+        runs, metric=metric or "accuracy", by=by, solo=solo, side=side, judges=judges, **options
+    )
+    rows = rows_of(found)
+    if format in ("json", "csv"):
+        return emit(rows, format)
+    numbers, shares = ("value", "ci_low", "ci_high", "chance"), [row for row in rows if is_share(row)]
+    shown = [name for name in found.columns if name != "unit"]
+    if len(shares) in (0, len(rows)):
+        return emit(rows, format, columns=shown, percent=numbers if shares else ())
+    for row in rows:  # One column holds several units.
+        spell = spelling.percent if is_share(row) else "{:,.2f}".format
+        row |= {name: spell(row[name]) for name in numbers if row.get(name) is not None}
+    return emit(rows, format, columns=shown)
 
 
-def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the options of `_shared` in place of the command's `**shared`."""
-    *own, _ = inspect.signature(command).parameters.values()
-    shared = [one.replace(kind=one.KEYWORD_ONLY) for one in inspect.signature(_shared).parameters.values()]
-    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return command
+def rows_of(table: Any) -> list[Row]:
+    from mad_store.db.handle import fetch_all
+
+    return fetch_all(table)
 
 
-def call(method: str, flags: dict[str, Any]) -> list[Row]:
-    """Call the method whose parameters have the names of the command's."""
-    from mad_store.api.core import fetch_all
-
-    flags = flags | flags.get("shared", {})
-    result = getattr(open_store(flags["store"]), method)(**forwarded(flags, "shared"))
-    return result if isinstance(result, list) else fetch_all(result)
-
-
-def is_rate(metric: str, data: Path | None) -> bool:
-    from mad_store.analysis.metrics import METRICS
-
-    return data is None and METRICS[metric].rate
+def is_share(row: Row) -> bool:
+    return row["unit"] == "share"
 
 
 def emit_sections(

@@ -5,12 +5,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from mad_store.cli import measures, voting
-from mad_store.cli.measures import Row, call, emit_sections, is_rate, option
-from mad_store.cli.options import FormatOption, ParserOption, RunsArgument, StoreOption
+from mad_store.cli import measures
+from mad_store.cli.measures import Row, emit_sections, is_share, option, rows_of
+from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, flags, open_store
 from mad_store.cli.options import columns as split
 
 
+@flags(sides=True)
 def compare(
     a: Annotated[
         str, typer.Argument(metavar="A", help="The baseline's runs: a glob or key=value[,key=value].")
@@ -34,26 +35,17 @@ def compare(
     by_cell: Annotated[
         bool, typer.Option("--by-cell", help="List the pairs of cells and test nothing.")
     ] = False,
+    match: Annotated[
+        Literal["question", "id"] | None,
+        typer.Option("--match", help="Pair problems by their question (the default) or by their id."),
+    ] = None,
     data: measures.DataOption = None,
-    rule: voting.RuleOption = None,
-    rule_a: measures.OneRuleOption = None,
-    rule_b: measures.OneRuleOption = None,
-    round: voting.RoundOption = None,
-    round_a: measures.OneRoundOption = None,
-    round_b: measures.OneRoundOption = None,
-    parser: ParserOption = None,
-    parser_a: measures.OneParserOption = None,
-    parser_b: measures.OneParserOption = None,
-    ties: voting.TiesOption = "first",
-    calibrate: voting.CalibrateOption = None,
-    in_sample: voting.InSampleOption = False,
-    weight: voting.WeightOption = None,
-    options: voting.OptionsOption = 10,
-    solo: voting.SoloOption = None,
-    side: voting.SideOption = None,
+    solo: measures.SoloOption = None,
+    side: measures.SideOption = None,
     judges: measures.JudgesOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Test the difference between two arms over paired cells.
 
@@ -64,11 +56,30 @@ def compare(
     Examples:
       mad compare arm=control arm=debate --pair team --by task
       mad compare arm=debate arm=debate --round-a 1 --pair team,task --cluster team
+      mad compare arm=control arm=debate --pair team --by subject --where "level >= 4"
       mad compare order=W-W-S order=S-W-W --pair team,task --metric influence
       mad compare arm=solo arm=debate --pair model --by task --data accuracy.csv
     """
-    rows = call("compare", locals())
-    rate, keys = is_rate(metric, data), list(dict.fromkeys(split(by) + split(pair) * by_cell))
+    rows = rows_of(
+        open_store(store).compare(
+            a,
+            b,
+            pair=pair,
+            by=by,
+            cluster=cluster,
+            metric=metric,
+            prefer=prefer,
+            bootstrap=bootstrap,
+            by_cell=by_cell,
+            match=match,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+    )
+    rate, keys = is_share(rows[0]), list(dict.fromkeys(split(by) + split(pair) * by_cell))
     title = f"{metric}: {b} minus {a}" + rate * ", in points"
     if by_cell:
         return emit_sections(rows, format, keys, {title: ("mean_a", "mean_b", "delta")}, rate=rate)
@@ -84,7 +95,7 @@ def compare(
     return emit_sections(rows, format, keys, sections, rate=rate)
 
 
-@measures.with_shared_options
+@flags()
 def trend(
     over: Annotated[
         str, typer.Argument(metavar="COL", help="A tag or column of numbers, such as rung or rounds.")
@@ -95,7 +106,13 @@ def trend(
     by: measures.ByOption = None,
     metric: measures.MetricOption = "accuracy",
     prefer: measures.PreferOption = None,
-    **shared: Any,
+    data: measures.DataOption = None,
+    solo: measures.SoloOption = None,
+    side: measures.SideOption = None,
+    judges: measures.JudgesOption = None,
+    store: StoreOption = None,
+    format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Test whether a metric rises with an ordered tag.
 
@@ -106,13 +123,27 @@ def trend(
       mad trend rung --within model --by task
       mad trend rounds arm=debate --within team,task --metric tokens
     """
-    rows = call("trend", locals())
+    rows = rows_of(
+        open_store(store).trend(
+            over,
+            runs,
+            within=within,
+            by=by,
+            metric=metric,
+            prefer=prefer,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+    )
     shown = ("strata", "constant", "rising", "falling", "rho", "ci_low", "ci_high", "p", "p_holm", "p_sign")
     title = f"Spearman correlation of {metric} with {over}"
-    emit_sections(rows, shared["format"], split(by), {title: shown}, rate=False)
+    emit_sections(rows, format, split(by), {title: shown}, rate=False)
 
 
-@measures.with_shared_options
+@flags()
 def fit(
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help="An lme4 formula, in quotes.")],
     runs: RunsArgument = None,
@@ -124,11 +155,17 @@ def fit(
         Literal["cell", "problem", "turn"] | None,
         typer.Option("--level", help="What a row is. Default: the coarsest unit that has every variable."),
     ] = None,
-    **shared: Any,
+    data: measures.DataOption = None,
+    solo: measures.SoloOption = None,
+    side: measures.SideOption = None,
+    judges: measures.JudgesOption = None,
+    store: StoreOption = None,
+    format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Fit a mixed-effects model, as lme4 would.
 
-    Variables are tags, columns of runs and the metrics of mad compare. Rates are fractions. Text is a factor
+    Variables are tags, columns of runs, meta keys, labels and metrics. Rates are fractions. Text is a factor
     whose first level in sorted order is the reference; factor(NAME) makes one of numbers.
 
     \b
@@ -138,14 +175,28 @@ def fit(
       mad fit "correct ~ arm + (1|problem) + (1|model)" --family binomial
       mad fit "Reaction ~ Days + (Days|Subject)" --data sleepstudy.csv
     """
-    rows, shown = call("_fit", locals()), ("estimate", "se", "df", "p", "note")
-    emit_sections(rows, shared["format"], ["term"], {formula: shown}, rate=False)
+    from mad_store.db.handle import Handle
+    from mad_store.ops import fitting
+
+    rows = fitting.fit(
+        Handle(store),
+        formula,
+        runs,
+        family=family,
+        level=level,
+        data=data,
+        solo=solo,
+        side=side,
+        judges=judges,
+        **options,
+    )
+    emit_sections(rows, format, ["term"], {formula: ("estimate", "se", "df", "p", "note")}, rate=False)
 
 
-@measures.with_shared_options
+@flags()
 def summary(
     runs: RunsArgument = None,
-    rows: Annotated[str, option("--rows", "COL", "The tag or column down the side.")] = "task",
+    rows: Annotated[str, option("--rows", "COL", "The tag, column or meta key down the side.")] = "task",
     columns: Annotated[
         str | None,
         option("--columns", "COL", "The one whose values are the arms. Default: arm, else protocol."),
@@ -163,7 +214,13 @@ def summary(
         bool,
         typer.Option("--bootstrap", help="Take the stars from the papers' interval, not from mad compare's."),
     ] = False,
-    **shared: Any,
+    data: measures.DataOption = None,
+    solo: measures.SoloOption = None,
+    side: measures.SideOption = None,
+    judges: measures.JudgesOption = None,
+    store: StoreOption = None,
+    format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Tabulate tasks by arms, with the best in bold.
 
@@ -176,12 +233,28 @@ def summary(
       mad summary arm=debate --columns rounds
       mad summary --data accuracy.csv --bootstrap
     """
-    entries, format = call("summary", locals()), shared["format"]
     from mad_store.display.output import emit
 
+    entries = rows_of(
+        open_store(store).summary(
+            runs,
+            rows=rows,
+            columns=columns,
+            arms=arms,
+            pair=pair,
+            metric=metric,
+            prefer=prefer,
+            bootstrap=bootstrap,
+            data=data,
+            solo=solo,
+            side=side,
+            judges=judges,
+            **options,
+        )
+    )
     if format in ("json", "csv"):
         return emit(entries, format)
-    arm, rate = list(entries[0])[1], is_rate(metric, shared["data"])
+    (_, arm, _, metric, *_), rate = entries[0], is_share(entries[0])
     widest = Counter(entry[rows] for entry in entries).most_common(1)[0][0]  # It has the arms in their order.
     names = list(dict.fromkeys(entry[arm] for entry in sorted(entries, key=lambda e: e[rows] != widest)))
     scale, places = (100, 1) if rate else (1, 1 if max(abs(e[metric]) for e in entries) > 1 else 3)

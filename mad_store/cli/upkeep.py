@@ -62,7 +62,7 @@ def verify(store: StoreOption = None, format: FormatOption = "table") -> None:
     Examples:
       mad verify --store copy.mad
     """
-    from mad_store.api.core import fetch_all
+    from mad_store.db.handle import fetch_all
 
     faults = fetch_all(open_store(store).verify())
     if faults or format == "json":

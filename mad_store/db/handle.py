@@ -40,7 +40,6 @@ class Handle:
         self.path = locate(path).absolute()
         self.log = Log(self.path)
         self._source: Source | None = None
-        self.flips_view: Any = None
         self._published: dict[str, tuple[Source, bool, Table]] = {}
 
     @cached_property
@@ -80,7 +79,7 @@ class Handle:
             known, filled, _ = self._published.get(view, (None, False, None))
             if known is not source or (view in read and not filled):
                 scope = source.scope(None if view in read else [], Options())
-                table = _view(view, scope, self.flips_view)
+                table = _view(view, scope)
                 self.database.tuples(
                     f"CREATE OR REPLACE VIEW main.{view} AS {self.database.backend.sql_of(table)}"
                 )
@@ -128,12 +127,14 @@ class Handle:
         return admission.open_writer(self.log, list(starts), runs, scope, shard)
 
 
-def _view(name: str, scope: Scope, flips_view: Any) -> Table:
+def _view(name: str, scope: Scope) -> Table:
     if name == "votes":
         from mad_store.analysis.outcomes import outcomes
 
         columns = ("problem_key", "final", "rule", "answer", "correct", "tie")
         return outcomes(scope, *columns, round="each").relocate("problem_key", before="round")
     if name == "flips":
-        return flips_view(scope)
+        from mad_store.analysis.measures import flips
+
+        return flips.view(scope)
     return scope.source.view(name, scope.names)

@@ -15,7 +15,7 @@ from mad_store.schemas.errors import MadError, some
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,9 @@ def teams(
     limit: int | None = None,
     rounds: int = 3,
     by_model: bool = False,
+    **options: Any,
 ) -> Table:
+    from mad_store.analysis.measures.standalone import solo_runs
     from mad_store.generators import team_study, teams
     from mad_store.generators.lineages import assign, lineage
 
@@ -65,22 +67,22 @@ def teams(
         )
     if min(rounds, 1 if limit is None else limit) < 1:
         raise MadError("--rounds and --limit must be 1 or more.")
-    views = handle.scope(runs)
-    accuracies, shared = _solo_accuracies(handle, views)
+    scope = solo_runs(handle.scope(runs, **options))
+    accuracies, shared = _solo_accuracies(scope)
     families = assign(accuracies, lineage, lineages, "--lineage")
     members = [
         teams.Member(model, accuracy, teams.tier(accuracy, strong=strong, mid=mid), families[model])
         for model, accuracy in sorted(accuracies.items(), key=lambda pair: (-pair[1], pair[0]))
     ]
     logger.info("Tiers by solo accuracy on %s, and lineages:%s", some(shared), teams.listing(members))
-    solos = views.runs.filter(views.runs.protocol == "solo", views.runs.persona.isnull())
+    solos = scope.runs.filter(scope.runs.persona.isnull())
     solos = solos.filter(solos.task.fill_null("").isin(shared))
-    _note_unequal_problems(handle, views, solos, list(accuracies))
+    _note_unequal_problems(scope, shared, list(accuracies))
     rosters = teams.draw(members, {"triple": triples, "pair": pairs, "quad": quads}, seed)
     if output is not None:
         settings = team_study.given_tasks(tasks) if tasks else team_study.inherited_tasks(handle.rows(solos))
         settings |= {} if limit is None else {"limit": limit}
-        seats = handle.rows(views.seats.semi_join(solos, "run"))
+        seats = handle.rows(scope.seats.semi_join(solos, "run"))
         team_study.write_study(Path(output), team_study.study_text(rosters, seats, settings, rounds=rounds))
     if not by_model:
         return handle.table([roster._asdict() for roster in rosters], _ROSTER)
@@ -93,12 +95,12 @@ def teams(
     return handle.table(rows)
 
 
-def _solo_accuracies(handle: Handle, views: Views) -> tuple[dict[str, float], list[str]]:
+def _solo_accuracies(scope: Scope) -> tuple[dict[str, float], list[str]]:
     """Each model's mean over the tasks that all have, and those tasks."""
     from mad_store.analysis.measures.capability import solo_accuracy
 
     scores: defaultdict[str, dict[str, float]] = defaultdict(dict)
-    for row in handle.rows(solo_accuracy(views)):
+    for row in scope.rows(solo_accuracy(scope)):
         scores[row["model"]][row["task"]] = row["accuracy"]
     if not scores:
         raise MadError(
@@ -118,14 +120,18 @@ def _solo_accuracies(handle: Handle, views: Views) -> tuple[dict[str, float], li
     return {model: fmean(by_task[task] for task in shared) for model, by_task in scores.items()}, shared
 
 
-def _note_unequal_problems(handle: Handle, views: Views, solos: Table, models: list[str]) -> None:
+def _note_unequal_problems(scope: Scope, tasks: list[str], models: list[str]) -> None:
     from ibis import _
 
-    answers = views.turns.filter(_.unaided, _.model.isin(models))
-    posed = answers.join(solos.select("run", "task"), "run").group_by("task", "problem_key")
-    tasks = posed.agg(models=_.model.nunique()).group_by("task")
-    counts = tasks.agg(problems=_.count(), common=_.count(where=_.models == len(models)))
-    for row in handle.rows(counts.filter(_.common < _.problems).order_by("task")):
+    from mad_store.analysis.measures.capability import answers
+
+    posed = answers(scope).filter(_.task.isin(tasks), _.model.isin(models)).group_by("task", "problem_key")
+    counts = (
+        posed.agg(models=_.model.nunique())
+        .group_by("task")
+        .agg(problems=_.count(), common=_.count(where=_.models == len(models)))
+    )
+    for row in scope.rows(counts.filter(_.common < _.problems).order_by("task")):
         logger.warning(
             "The solo runs on %s differ in their problems, which may sway the tiers: every model "
             "answered %s of the %s. Select finished runs with one --limit and --problem-seed.",

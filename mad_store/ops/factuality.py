@@ -6,57 +6,79 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from mad_store.db.handle import Handle, Selectors, fetch
+from mad_store.analysis.measures import factuality as verdict_tables
+from mad_store.analysis.measures.metrics import SHARE, metric
+from mad_store.db.handle import fetch
 from mad_store.schemas.errors import MadError, near, some
 
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
 
 logger = logging.getLogger(__name__)
 
+Judges = Sequence[str] | None
+
+
+def _of_panel(scope: Scope, judges: Judges, rate: str) -> Table:
+    rows = factuality(scope, judges=judges, by_problem=True)
+    return rows.filter(rows.judge == verdict_tables.PANEL).select("run", "problem", "problem_key", value=rate)
+
+
+@metric(unit=SHARE, options=())
+def precision(scope: Scope, *, judges: Judges = None) -> Table:
+    return _of_panel(scope, judges, "precision")
+
+
+@metric(unit=SHARE, options=())
+def strict_precision(scope: Scope, *, judges: Judges = None) -> Table:
+    return _of_panel(scope, judges, "strict_precision")
+
+
+@metric(unit=SHARE, options=())
+def recall(scope: Scope, *, judges: Judges = None) -> Table:
+    return _of_panel(scope, judges, "recall")
+
 
 def factuality(
-    handle: Handle,
-    runs: Selectors = None,
+    scope: Scope,
     *,
-    judges: Sequence[str] | None = None,
+    judges: Judges = None,
     vendors: Mapping[str, str] | None = None,
     by_problem: bool = False,
     agreement: bool = False,
     disagreements: bool = False,
 ) -> Table:
-    from mad_store.analysis.measures import factuality
     from mad_store.generators.lineages import assign
 
     if by_problem + agreement + disagreements > 1:
         raise MadError("Give one of --by-problem, --agreement and --disagreements at a time.")
-    views = handle.scope(biography_runs(handle, handle.scope(runs)))
-    stored = stored_vendors(handle, views)
+    scope = scope.narrow(biography_runs(scope))
+    stored = stored_vendors(scope)
     if not stored:
-        raise MadError(f"No judge has labelled {some(views.names)}. Run `mad judge --model JUDGE` first.")
+        raise MadError(f"No judge has labelled {some(scope.names)}. Run `mad judge --model JUDGE` first.")
     chosen = [judges] if isinstance(judges, str) else judges or stored
     for judge in set(chosen).difference(stored):
         raise MadError(f'"{judge}" has judged none of these runs. Their judges: {near(judge, stored)}.')
     makers = assign(chosen, stored.__getitem__, vendors, "--vendor")
-    verdicts = views.verdicts.filter(views.verdicts.judge.isin(list(makers)))
+    verdicts = scope.verdicts.filter(scope.verdicts.judge.isin(list(makers)))
     if agreement or disagreements:
         if len(makers) < 2:
             raise MadError(
                 f"Agreement takes two judges, and there is only {some(makers)}. Add one with `mad judge`."
             )
-        return factuality.agreement(verdicts) if agreement else factuality.disagreements(verdicts)
-    note_shared_vendors(handle, views, makers)
-    panel = handle.table([{"judge": judge, "vendor": maker} for judge, maker in makers.items()])
-    rows = factuality.by_judge(_essay_sizes(handle, views), verdicts, panel)
-    _note_gaps_in_verdicts(handle, rows)
-    rows = factuality.with_panel(rows)
-    return factuality.by_problem(rows) if by_problem else factuality.by_run(rows)
+        return scope.keep((verdict_tables.agreement if agreement else verdict_tables.disagreements)(verdicts))
+    note_shared_vendors(scope, makers)
+    panel = scope.table({"judge": list(makers), "vendor": list(makers.values())})
+    rows = scope.keep(verdict_tables.by_judge(_essay_sizes(scope), verdicts, panel))
+    _note_gaps_in_verdicts(scope, rows)
+    rows = verdict_tables.with_panel(rows)
+    return scope.keep((verdict_tables.by_problem if by_problem else verdict_tables.by_run)(rows))
 
 
-def biography_runs(handle: Handle, views: Views) -> list[str]:
-    essays = views.problems.filter(views.problems.kind == "essay")
+def biography_runs(scope: Scope) -> list[str]:
+    essays = scope.problems.filter(scope.problems.kind == "essay")
     usable = essays.reference.re_search(r"\S").fill_null(False)
     found = {
         row["run"]: row["usable"] for row in fetch(essays.group_by("run").aggregate(usable=usable.all()))
@@ -66,7 +88,7 @@ def biography_runs(handle: Handle, views: Views) -> list[str]:
         f"A subject has no reference text in {some(lacking)}. "
         "Import the run under a new name, with --reference FILE."
         if lacking
-        else f"There are no biographies in {some(views.names)}. `mad run --task biography` writes some."
+        else f"There are no biographies in {some(scope.names)}. `mad run --task biography` writes some."
     )
     if len(lacking) == len(found):
         raise MadError(cause)
@@ -75,28 +97,27 @@ def biography_runs(handle: Handle, views: Views) -> list[str]:
     return sorted(found.keys() - lacking)
 
 
-def _essay_sizes(handle: Handle, views: Views) -> Table:
-    from mad_store.analysis.measures.factuality import final_essays
+def _essay_sizes(scope: Scope) -> Table:
     from mad_store.generators.labelling.biographies import Essay
 
     kept = {"run": "string", "problem": "string", "problem_key": "string", "affected": "boolean"}
     rows = []
-    for row in fetch(final_essays(views)):
+    for row in fetch(verdict_tables.final_essays(scope)):
         essay = Essay.of(row)
         sizes = {"claims": len(essay.claims), "facts": len(essay.facts), "refused": essay.refused}
         rows.append({column: row[column] for column in kept} | sizes)
-    return handle.table(rows, kept | {"claims": "int64", "facts": "int64", "refused": "boolean"})
+    return scope.table(rows, kept | {"claims": "int64", "facts": "int64", "refused": "boolean"})
 
 
-def stored_vendors(handle: Handle, views: Views) -> dict[str, str]:
-    rows = views.verdicts.group_by("judge").aggregate(vendor=views.verdicts.vendor.min()).order_by("judge")
+def stored_vendors(scope: Scope) -> dict[str, str]:
+    rows = scope.verdicts.group_by("judge").aggregate(vendor=scope.verdicts.vendor.min()).order_by("judge")
     return {row["judge"]: row["vendor"] for row in fetch(rows)}
 
 
-def note_shared_vendors(handle: Handle, views: Views, makers: Mapping[str, str]) -> None:
+def note_shared_vendors(scope: Scope, makers: Mapping[str, str]) -> None:
     from mad_store.generators.lineages import vendor
 
-    debaters = [row["model"] for row in fetch(views.seats.select("model").distinct()) if row["model"]]
+    debaters = [row["model"] for row in fetch(scope.seats.select("model").distinct()) if row["model"]]
     for judge, maker in makers.items():
         if kin := [model for model in debaters if vendor(model) in (maker, vendor(judge))]:
             logger.warning(
@@ -104,13 +125,13 @@ def note_shared_vendors(handle: Handle, views: Views, makers: Mapping[str, str])
             )
 
 
-def _note_gaps_in_verdicts(handle: Handle, rows: Table) -> None:
+def _note_gaps_in_verdicts(scope: Scope, rows: Table) -> None:
     gaps = rows.group_by("judge").aggregate(
         missing=rows.unjudged.sum(),
         runs=rows.run.collect(where=rows.unjudged > 0, distinct=True),
         unparsed=rows.unparsed.sum(),
     )
-    for row in handle.rows(gaps.order_by("judge")):
+    for row in scope.rows(gaps.order_by("judge")):
         if row["missing"]:
             logger.warning(
                 "%s has %s verdicts still to give in %s. Those subjects are left out of its figures and "

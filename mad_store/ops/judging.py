@@ -15,7 +15,7 @@ from mad_store.schemas.errors import MadError
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.views import Views
+    from mad_store.analysis.scope import Scope
     from mad_store.generators.engines.base import ModelSpec
     from mad_store.generators.labelling.biographies import Judge
     from mad_store.generators.running.scheduler import Progress
@@ -45,10 +45,10 @@ def judge(
     if PANEL in specs:
         raise MadError(f'"{PANEL}" names the judges together. Give this one another --name.')
     asking.check_options(shard, max_tokens, temperature)
-    names = biography_runs(handle, handle.scope(runs))
+    names = biography_runs(handle.scope(runs))
     views = handle.scope(names)
     makers = _judges_vendors(handle, specs, vendors)
-    note_shared_vendors(handle, views, makers)
+    note_shared_vendors(views, makers)
     subjects = defaultdict(list)
     essays = final_essays(views)
     essays = essays.filter(essays.position % shard[1] == shard[0]).order_by("position", "run", "agent")
@@ -70,7 +70,7 @@ def _judges_vendors(
 ) -> dict[str, str]:
     from mad_store.generators.lineages import assign, vendor
 
-    stored = stored_vendors(handle, handle.scope())
+    stored = stored_vendors(handle.scope())
     makers = assign(specs, lambda judge: stored.get(judge) or vendor(specs[judge].name), given, "--vendor")
     for judge, maker in makers.items():
         if stored.get(judge, maker) != maker:
@@ -81,7 +81,7 @@ def _judges_vendors(
     return makers
 
 
-def _resume_judge(handle: Handle, judge: Judge, views: Views) -> None:
+def _resume_judge(handle: Handle, judge: Judge, views: Scope) -> None:
     """Skip what the judge has labelled here, and copy what it has labelled anywhere in the store."""
     from mad_store.analysis.measures.factuality import ESSAY, final_essays
     from mad_store.generators.labelling.biographies import Essay

@@ -1,0 +1,93 @@
+"""The names that `--by`, `--pair` and formulas may use: what runs, problems and turns each have."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from mad_store.analysis.measures.metrics import PROBLEM
+from mad_store.analysis.stats.settings import as_numbers
+from mad_store.schemas.errors import MadError, near
+
+if TYPE_CHECKING:
+    from ibis import Table, Value
+
+    from mad_store.analysis.scope import Scope
+    from mad_store.analysis.stats.values import Cells
+
+Columns = str | Sequence[str] | None
+"""Names: a list, or one text with commas between."""
+
+OF_PROBLEMS = ("problem", "problem_key", "kind", "gold")
+OF_TURNS = ("agent", "model", "persona", "role", "unaided", "overflow", "truncated")
+"""With the labels, what rows of turns can be grouped by."""
+_MAPS = ("tags", "templates", "settings")
+_ALIASES = {"seat": ("agent",), "side": ("model", "persona")}
+
+
+def names_in(columns: Columns) -> list[str]:
+    texts = [columns] if isinstance(columns, str) else columns or ()
+    return list(dict.fromkeys(name.strip() for text in texts for name in text.split(",") if name.strip()))
+
+
+def by_problem_id(rows: Table) -> list[Value]:
+    """Sort keys that put problem 9 before problem 10."""
+    return [rows.problem.length(), rows.problem]
+
+
+def matching(left: Table, right: Table, columns: Sequence[str]) -> list[Value]:
+    """Join conditions under which NULL, such as no persona, is a value like any other."""
+    return [left[name].identical_to(right[name]) for name in columns]
+
+
+def run_columns(scope: Scope) -> Cells:
+    """Each run's columns and tags side by side, as numbers where a whole column is numbers."""
+    runs = sorted(scope.rows(scope.runs.drop(*_MAPS[1:])), key=lambda run: run["run"])
+    tags = [dict(run.pop("tags") or {}) for run in runs]
+    for name in sorted({"temperature"}.union(*tags)):
+        texts = [own.get(name, run.get(name)) for run, own in zip(runs, tags, strict=True)]
+        numbers = as_numbers(text for text in texts if text is not None) or {}
+        for run, text in zip(runs, texts, strict=True):
+            run[name] = numbers.get(text, text)
+    return {run["run"]: run for run in runs}
+
+
+def of_turns(scope: Scope) -> list[str]:
+    return [*OF_TURNS, *scope.labels]
+
+
+def of_problems(scope: Scope) -> list[str]:
+    return [*OF_PROBLEMS, *scope.meta_keys]
+
+
+def within_runs(scope: Scope, by: Columns) -> list[str]:
+    """The columns of turns and problems that `--by` names, for a table that has a row per run anyway."""
+    names, known = [], ["round", *of_turns(scope)]
+    for name in names_in(by):
+        if name.lower() in _ALIASES or name.lower() in ("round", *OF_TURNS):
+            names += _ALIASES.get(name.lower(), [name.lower()])
+        elif name in known or name in of_problems(scope):
+            names.append(name)
+        elif name != "run":
+            raise MadError(
+                f'--by takes round, seat, model, persona, side, role, a label or a meta key, not "{name}". '
+                f"Nearest: {near(name, [*known, *_ALIASES, *of_problems(scope)])}. "
+                "mad measure groups runs by their tags."
+            )
+    return list(dict.fromkeys(names))
+
+
+def with_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
+    """Add those of the named columns of problems and turns that the rows lack."""
+    lacking = [name for name in dict.fromkeys(names) if name not in rows.columns]
+    own = [name for name in lacking if name in scope.turns.columns and name not in OF_PROBLEMS]
+    if "agent" in rows.columns and "round" in rows.columns and own:
+        turns, keys = scope.turns.view(), [*PROBLEM, "agent", "round"]
+        turns, keys = (
+            (turns, [*keys, "step"]) if "step" in rows.columns else (turns.filter(turns.ballot), keys)
+        )
+        rows = rows.left_join(turns.select(*keys, *own), keys).select(*rows.columns, *own)
+    if rest := [name for name in lacking if name not in rows.columns]:
+        problems = scope.with_meta([name for name in rest if name not in OF_PROBLEMS])
+        rows = rows.join(problems.select(*PROBLEM, *rest).view(), PROBLEM).select(*rows.columns, *rest)
+    return rows

@@ -1,0 +1,110 @@
+"""What runs cost. A shared turn counts in full in every run that has it, and every role counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import ibis
+from ibis import Table
+from ibis.expr.types import NumericColumn, NumericValue
+
+from mad_store.analysis.measures.columns import by_problem_id, with_columns
+from mad_store.analysis.measures.metrics import PROBLEM, metric
+from mad_store.analysis.outcomes import finished
+
+if TYPE_CHECKING:
+    from mad_store.analysis.scope import Scope
+
+_SPENT = ("prompt_tokens", "completion_tokens", "seconds")
+
+
+def total(values: NumericColumn) -> NumericValue:
+    """The sum, which is unknown if any value is."""
+    return values.notnull().all().ifelse(values.sum(), None)
+
+
+def _generations(turns: Table) -> NumericValue:
+    """The turns that a model was asked for. A script's or a tool's took no tokens."""
+    free = (turns.prompt_tokens == 0) & (turns.completion_tokens == 0)
+    return turns.count(where=~free.fill_null(False) & ~turns.edited)
+
+
+def cost(scope: Scope, by: Sequence[str] = (), *, by_problem: bool = False) -> Table:
+    turns = with_columns(scope.turns, scope, by)
+    keys = list(dict.fromkeys(["run", *by, *(["problem", "problem_key"] if by_problem else [])]))
+    rows = turns.group_by(keys).aggregate(
+        problems=turns.problem.nunique(),
+        generations=_generations(turns),
+        **{name: total(turns[name]) for name in _SPENT},
+        words=turns.words.mean(),
+    )
+    if len(keys) == 1:
+        joined = scope.runs.select("run").left_join(rows, "run")
+        none = joined.generations.isnull()
+        counts = {name: none.ifelse(0, joined[name]) for name in ("problems", "generations", *_SPENT)}
+        rows = joined.select("run", **counts, words="words")
+    rows = rows.mutate(tokens=rows.prompt_tokens + rows.completion_tokens).relocate(
+        "tokens", before="seconds"
+    )
+    return rows.order_by("run", *(by_problem_id(rows) if by_problem else ()), *by)
+
+
+def against(costs: Table, baseline: dict[str, float | None]) -> Table:
+    """Add each cost per problem as a multiple of the baseline's."""
+
+    def ratio(name: str) -> NumericValue:
+        theirs, problems = baseline[name], baseline["problems"]
+        if not (theirs and problems):
+            return ibis.null("float64")
+        return costs[name] / costs.problems.nullif(0) / (theirs / problems)
+
+    return costs.mutate({f"{name}_ratio": ratio(name) for name in ("generations", "tokens", "seconds")})
+
+
+def _so_far(scope: Scope, amount: Callable[[Table], NumericValue]) -> Table:
+    """Each finished problem's total up to the round. One that has ended adds nothing in later rounds."""
+    turns, round, keys = finished(scope), scope.options.round, [*PROBLEM, "problem_key"]
+    if round == "each":
+        turns = turns.join(scope.runs.select("run", most="rounds"), "run")
+        turns, keys = (
+            turns.mutate(round=ibis.range(turns["round"], turns.most + 1).unnest()),
+            [*keys, "round"],
+        )
+    elif round is not None:
+        turns = turns.filter(turns["round"] <= round)
+    return turns.group_by(keys).aggregate(value=amount(turns))
+
+
+@metric(unit="generations", lower_is_better=True, options=("round",))
+def generations(scope: Scope) -> Table:
+    return _so_far(scope, _generations)
+
+
+@metric(unit="tokens", lower_is_better=True, options=("round",))
+def tokens(scope: Scope) -> Table:
+    return _so_far(scope, lambda turns: total(turns.prompt_tokens + turns.completion_tokens))
+
+
+@metric(unit="tokens", lower_is_better=True, options=("round",))
+def prompt_tokens(scope: Scope) -> Table:
+    return _so_far(scope, lambda turns: total(turns.prompt_tokens))
+
+
+@metric(unit="tokens", lower_is_better=True, options=("round",))
+def completion_tokens(scope: Scope) -> Table:
+    return _so_far(scope, lambda turns: total(turns.completion_tokens))
+
+
+@metric(unit="seconds", lower_is_better=True, options=("round",))
+def seconds(scope: Scope) -> Table:
+    return _so_far(scope, lambda turns: total(turns.seconds))
+
+
+@metric(unit="words", options=("round",))
+def words(scope: Scope) -> Table:
+    """The length of each turn up to the round, outside its reasoning."""
+    turns, round = finished(scope), scope.options.round
+    return (turns.filter(turns["round"] <= round) if isinstance(round, int) else turns).mutate(
+        value=ibis._.words
+    )

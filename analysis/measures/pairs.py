@@ -1,0 +1,82 @@
+"""What must hold of two runs that are compared, and their votes side by side."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import ibis
+from ibis import Table, _
+
+from mad_store.analysis.measures.metrics import PROBLEM
+from mad_store.analysis.measures.runs import Runs
+from mad_store.analysis.outcomes import outcomes
+from mad_store.schemas.errors import MadError, listed
+from mad_store.schemas.golds import same_gold
+
+if TYPE_CHECKING:
+    from mad_store.analysis.scope import Scope
+    from mad_store.analysis.stats.comparison import Comparison
+    from mad_store.analysis.stats.pairing import Matched, Pair
+    from mad_store.analysis.stats.values import Source
+
+_SHOWN = ("problem", "round", "answer", "correct", "tie")
+
+
+def check_golds(a: Source, b: Source, pairs: Sequence[Pair | Matched]) -> None:
+    if not (isinstance(a, Runs) and isinstance(b, Runs)):
+        return
+    disputed = a.scope.sql(
+        f"""WITH graded AS NOT MATERIALIZED (
+            SELECT run, problem, {a.key} AS key, gold, gold_text
+            FROM ({"FROM a" if a is b else "FROM a UNION ALL FROM b"}) WHERE gold IS NOT NULL
+        )
+        FROM graded SEMI JOIN (SELECT key FROM graded GROUP BY key HAVING min(gold) != max(gold)) USING (key)
+        """,
+        a=a.measured.problems,
+        b=b.measured.problems,
+    )
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    for row in a.scope.rows(disputed):
+        found[row["run"]][row["key"]] = row
+    for run_a, run_b in dict.fromkeys((a.run(pair.a), b.run(pair.b)) for pair in pairs) if found else ():
+        both = [
+            (found[run_a][key], found[run_b][key])
+            for key in sorted(found[run_a].keys() & found[run_b].keys())
+        ]
+        if clashes := [rows for rows in both if not same_gold(*((r["gold"], r["gold_text"]) for r in rows))]:
+            first, second = clashes[0]
+            raise MadError(
+                f'Problem "{first["problem"]}" of {run_a} has the gold answer {first["gold"]}, '
+                f'but its partner in {run_b} ("{second["problem"]}") has {second["gold"]}. '
+                f"Golds differ on {len(clashes):,} of their problems. Import a corrected source."
+            )
+
+
+def unmatched(compared: Comparison) -> str | None:
+    """A note, if one side of a pair saved turns by ending problems early and the other did not."""
+    a, b, pairs = compared
+    if not (isinstance(a, Runs) and isinstance(b, Runs)):
+        return None
+    runs = [(a.run(pair.a), b.run(pair.b)) for pair in pairs]
+    early = [x if x in a.early else y for x, y in runs if x != y and (x in a.early) != (y in b.early)]
+    return f"the budgets are not matched, since problems end early in {listed(early)}" if early else None
+
+
+def side_by_side(a: Scope, b: Scope, key: str) -> Table:
+    """Two runs' votes on each problem that both have scored, in the order of the first."""
+
+    def votes(scope: Scope, side: str) -> Table:
+        rows = outcomes(scope, "problem_key", "score", "affected", *_SHOWN[2:]).filter(_.score.notnull())
+        rows = rows.join(scope.problems.select(*PROBLEM, "position"), PROBLEM)
+        return rows.select(key=key, **{f"{name}_{side}": name for name in rows.columns})
+
+    rows = votes(a, "a").join(votes(b, "b"), "key").order_by("position_a")
+    gain = (rows.score_b - rows.score_a).round(9)
+    return rows.select(
+        rows.problem_key_a.name("problem_key"),
+        *(f"{name}_{side}" for name in _SHOWN for side in "ab"),
+        affected=(rows.affected_a | rows.affected_b).fill_null(False),
+        change=ibis.cases((gain > 0, "fixed"), (gain < 0, "broken")),
+    )

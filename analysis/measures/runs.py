@@ -1,0 +1,277 @@
+"""Runs as a source of the long table: their cells and values, and what a fair test must know of them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Any, Literal
+
+import ibis
+import numpy as np
+from ibis import Table
+
+from mad_store.analysis.frames import Frame, changes, matches
+from mad_store.analysis.measures import columns
+from mad_store.analysis.measures.audit import ended_early
+from mad_store.analysis.measures.metrics import Metric
+from mad_store.analysis.stats import settings
+from mad_store.analysis.stats.pairing import label
+from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from mad_store.analysis.scope import Scope
+
+Match = Literal["question", "id"]
+MATCHED_BY = {"question": "problem_key", "id": "problem"}
+
+
+class Runs(Source):
+    """A cell is a run, or its part with one value of each finer column in `split` or `named`.
+
+    In `split`, `model` and `persona` are a turn's own if the metric is of turns. In `named`, the run's.
+    """
+
+    def __init__(
+        self,
+        scope: Scope,
+        metric: Metric,
+        *,
+        split: Sequence[str] = (),
+        named: Sequence[str] = (),
+        runs: Cells | None = None,
+        match: Match = "question",
+    ) -> None:
+        if match not in MATCHED_BY:
+            raise MadError(f'--match takes question or id, not "{match}".')
+        self.scope, self.metric, self.key = scope, metric, MATCHED_BY[match]
+        self.measured, self.values = scope, Values([], [], np.zeros(0, np.int64), value=np.zeros(0))
+        self.partners: Sequence[str] = ()
+        """Other runs in the test, from which the weights must not be learnt either."""
+        self._usages: dict[int | None, Values] = {}
+        known = runs or columns.run_columns(scope)
+        self.cells = self.runs = {run: known[run] for run in scope.names}
+        if not self.runs:
+            raise MadError("The store holds no runs. Add some with mad run or mad import.")
+        self._split(split, named)
+
+    def _split(self, split: Sequence[str], named: Sequence[str]) -> None:
+        scope, first = self.scope, next(iter(self.runs.values()))
+        asked = list(dict.fromkeys([*split, *named]))
+        # A column of an imported table is a tag in the runs where it is constant, and meta in the others.
+        sparse = {
+            n
+            for n in asked
+            if n not in scope.runs.columns and any(r.get(n) is None for r in self.runs.values())
+        }
+        finer = [name for name in asked if name in sparse or name in {*split} & {"model", "persona"}]
+        by_round = "round" in finer and scope.options.round is None
+        if "round" in finer and not by_round:  # Its one round serves every round of the other side.
+            self.cells = self.runs = {run: row | {"round": None} for run, row in self.runs.items()}
+            finer.remove("round")
+        turnwise = ["round", *columns.of_turns(scope)]
+        finer = [name for name in finer if name in turnwise or name in columns.of_problems(scope)]
+        if not finer:
+            return
+        rows = self.metric.rows(scope, by_round=by_round)
+        for name in finer:
+            unit = "round" if name == "round" else "agent" if name in turnwise else "problem"
+            if unit in rows.columns:
+                self.parts = [*self.parts, name]
+            elif name not in first:
+                lack = "turn" if unit == "agent" else unit
+                raise MadError(
+                    f'{self.metric.name} has no value per {lack}, so it cannot be split by "{name}".'
+                )
+        if self.parts:
+            self._read(rows)
+
+    def measure(self, cells: Collection[str]) -> None:
+        if not self.parts:
+            self.measured = self.scope.narrow(sorted(set(cells)))
+            self._read(self.metric.rows(self.measured))
+
+    def _read(self, rows: Table | Frame) -> None:
+        self.paired = self.metric.paired
+        if isinstance(rows, Frame) and set(self.parts) <= {"round"}:
+            keys = ["run", *self.parts]
+            numbers = {"value": rows.numbers("value"), "value_rows": np.ones(len(rows))}
+        else:
+            rows = self.scope.frame(
+                self._by_problem(self.scope.table(rows) if isinstance(rows, Frame) else rows)
+            )
+            keys = [name for name in rows.columns if name == "run" or name.startswith("part_")]
+            numbers = {name: rows.numbers(name) for name in rows.columns if name not in (*keys, self.key)}
+        found, order, sizes = _grouped(rows, keys)
+        names = [key[0] for key in found]
+        if self.parts:
+            names = [f"{run} [{label(self.parts, tuple(part))}]" for run, *part in found]
+            self.cells = {name: self._cell(*key) for name, key in sorted(zip(names, found, strict=True))}
+        problems = numbered(rows.texts(self.key))[rows[self.key][order]]
+        self.values = Values(names, sizes, problems, **{name: one[order] for name, one in numbers.items()})
+
+    def _by_problem(self, rows: Table) -> Table:
+        """The mean of each cell's rows on each problem, and their number."""
+        if "problem" not in rows.columns:
+            rows = rows.mutate({self.key: ibis.literal("")})
+        rows = columns.with_columns(rows, self.measured, [*self.parts, self.key])
+        parts = {}
+        for place, name in enumerate(self.parts):
+            tagged = [run for run, row in self.runs.items() if row.get(name) is not None]
+            own = name in columns.OF_TURNS or not tagged
+            parts[f"part_{place}"] = rows[name] if own else rows.run.isin(tagged).ifelse(None, rows[name])
+        values = {name: rows[name].cast("float64") for name in ("value", "chance") if name in rows.columns}
+        rows = rows.select("run", self.key, **parts, **values)
+        return rows.group_by("run", *parts, self.key).aggregate(
+            **{name: rows[name].mean() for name in values},
+            **{f"{name}_rows": rows[name].count() for name in values},
+        )
+
+    def _cell(self, run: str, *part: Any) -> dict[str, Any]:
+        found = zip(self.parts, part, strict=True)
+        own = {name: v for name, v in found if v is not None or name in columns.OF_TURNS}
+        return dict.fromkeys(self.parts) | self.runs[run] | own
+
+    def run(self, cell: str) -> str:
+        return self.cells[cell]["run"]
+
+    def finer(self) -> Sequence[str]:
+        return ["round", *columns.of_problems(self.scope), *columns.of_turns(self.scope)]
+
+    def rule(self, run: str) -> str:
+        options = self.scope.options
+        return self.measured.rules[0].name if options.rule or options.weight else self.runs[run]["rule"]
+
+    @cached_property
+    def early(self) -> set[str]:
+        """The runs in which a problem ended before the round measured."""
+        scope = self.measured.narrow(run for run, facts in self.measured.facts.items() if facts.irregular)
+        return {row["run"] for row in scope.rows(ended_early(scope))} if scope.names else set()
+
+    def settings(self, cell: str) -> settings.Settings:
+        return self._settings[self.run(cell)]
+
+    @cached_property
+    def _settings(self) -> dict[str, settings.Settings]:
+        scope, options = self.measured, self.scope.options
+        seats = scope.seats
+        seat = ibis.struct({name: seats[name] for name in settings.SEAT_SETTINGS})
+        rosters = seats.group_by("run").aggregate(seats=seat.collect(order_by=seats.agent))
+        seated = {}
+        for row in scope.rows(rosters.group_by("seats").aggregate(runs=rosters.run.collect())):
+            seated |= dict.fromkeys(row["runs"], settings.of_seats(row["seats"]))
+        parsers = defaultdict(list)  # Runs recorded on either side of an upgrade differ in this.
+        for row in scope.rows(scope.turns.select("run", "parser").distinct().order_by("parser")):
+            parsers[row["run"]] += filter(None, [row["parser"]])
+        found = {}
+        shown = (*settings.RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
+        for run in scope.rows(scope.runs.select(*shown)):
+            scoring = {
+                "rule": self.metric.votes and self.rule(run["run"]),
+                "round": options.round or "last",
+                "parser": options.parser or run["parser"] or "+".join(parsers[run["run"]]),
+            }
+            found[run["run"]] = settings.describe(run, seated[run["run"]])
+            found[run["run"]] |= {name: str(value) for name, value in scoring.items() if value}
+        return found
+
+    def usage(self, cell: str) -> tuple[Problems, Floats] | None:
+        round = self.cells[cell]["round"] if "round" in self.parts else self.scope.options.round
+        if round not in self._usages:
+            self._usages[round] = _usage(self.measured, self.key, round)
+        found, run = self._usages[round], self.run(cell)
+        return (found.problems(run), found.of(run)) if run in found else None
+
+    def draws(self, cell: str) -> Collection[str]:
+        return [self.run(cell), *self._copies.get(self.run(cell), ())]
+
+    @cached_property
+    def _copies(self) -> dict[str, list[str]]:
+        """The draws of each run that are copies, or that other runs may have copied."""
+        scope, round = self.measured, self.scope.options.round
+        turns = scope.turns if round is None else scope.turns.filter(scope.turns["round"] <= round)
+        stored = scope.with_(parser=None).other(None).turns  # The copies may be on the other side.
+        origins = scope.rows(stored.filter(stored.origin.notnull()).select("origin").distinct())
+        if not origins:
+            return {}
+        lent = turns.run.isin([row["origin"] for row in origins])
+        rows = scope.rows(turns.filter(turns.origin.notnull() | lent).select("run", "draw").distinct())
+        found = defaultdict(list)
+        for row in rows:
+            found[row["run"]].append(row["draw"])
+        return found
+
+    def doubt(self, *, pooled: bool = False) -> str | None:
+        if not self.metric.votes:
+            return None
+        if self.measured.reads_gold:
+            return "the rule reads the gold answers, so it is a ceiling and no method"
+        if self._self_taught and (pooled or self._learn_together):
+            return "the weights were learnt from the turns being tested (name other runs with --calibrate)"
+        return None
+
+    @cached_property
+    def _self_taught(self) -> bool:
+        scope, calibrate = self.measured, self.scope.options.calibrate
+        if not scope.learns or not calibrate:
+            return scope.learns
+        teachers = scope.other(calibrate).turns.filter(lambda turns: turns.unaided)
+        tested = scope.turns.select("draw", "problem_key")
+        if self.partners:
+            tested = tested.union(scope.with_(parser=None).other(self.partners).turns.select(*tested.columns))
+        return bool(scope.rows(teachers.semi_join(tested.view(), tested.columns).select("run").limit(1)))
+
+    @cached_property
+    def _learn_together(self) -> bool:
+        # Leaving the voted problem out removes the bias, but ties a cell's problems to each other. Clustering
+        # by cell allows for that, unless cells learn from the same turns: then 9% to 15% of true nulls fall.
+        options = self.scope.options
+        return bool(options.in_sample or options.calibrate) or self.share_turns()
+
+    def share_turns(self) -> bool:
+        """Whether two of the measured runs hold one turn."""
+        return share_turns((self.run(cell), self, cell) for cell in self.values.spans)
+
+
+def numbered(problems: Iterable[str]) -> Problems:
+    """A number for each key or id, the same in every run and on every call."""
+    return np.frombuffer(
+        b"".join(blake2b(text.encode(), digest_size=8).digest() for text in problems), np.int64
+    )
+
+
+def _grouped(rows: Frame, keys: Sequence[str]) -> tuple[list[tuple[Any, ...]], np.ndarray, list[int]]:
+    """The distinct values of the keys, an order of the rows that follows them, and how many have each."""
+    columns = [column for key in keys for column in (rows[key], rows.known(key))]
+    order = np.lexsort(columns[::-1])
+    starts = np.flatnonzero(changes(*(column[order] for column in columns)))
+    firsts, found = rows.select(*keys).take(order[starts]), []
+    for key in keys:
+        values = (firsts.array(key) if firsts.texts(key) else firsts[key]).tolist()
+        found.append(
+            [value if known else None for value, known in zip(values, firsts.known(key), strict=True)]
+        )
+    return list(zip(*found, strict=True)), order, np.diff([*starts, len(rows)]).tolist()
+
+
+def _usage(scope: Scope, key: str, round: int | None) -> Values:
+    """What each problem took and lost up to the round, in the columns of `USAGE`."""
+    pieces = []
+    for turns in scope.batches("problem", key, "round", "edited", *USAGE[1:-1]):
+        turns = turns if round is None else turns.take(turns["round"] <= round)
+        if len(starts := np.flatnonzero(changes(turns["run"], turns["problem"]))):
+            took = (turns.numbers("prompt_tokens") != 0) | (turns.numbers("completion_tokens") != 0)
+            amounts = [took & ~turns["edited"], *map(turns.numbers, USAGE[1:-1])]
+            totals = [np.add.reduceat(amount, starts, dtype=float) for amount in amounts]
+            totals.append(np.logical_or.reduceat(turns["overflow"] | turns["truncated"], starts))
+            pieces.append(turns.select("run", key).take(starts).add(counts=np.column_stack(totals)))
+    if not pieces:
+        return Values([], [], numbered([]), value=np.zeros(0))
+    rows = Frame.concat(pieces)
+    if scope.kept is not None:
+        rows = rows.take(matches(rows, scope.frame(scope.problems.select("run", key)), ["run", key]) >= 0)
+    runs, order, sizes = _grouped(rows, ["run"])
+    problems = numbered(rows.texts(key))[rows[key][order]]
+    return Values([run for (run,) in runs], sizes, problems, value=rows["counts"][order])

@@ -1,1 +1,0 @@
-"""The methods of Store, one file per family of commands."""

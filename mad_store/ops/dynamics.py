@@ -1,0 +1,47 @@
+"""What a debate did, lost and cost: flips, rounds, influence, rescue, audit and cost."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from mad_store.analysis.measures import cost as costs
+from mad_store.analysis.measures import flips as changes
+from mad_store.analysis.measures import peers
+from mad_store.analysis.measures.columns import Columns, within_runs
+from mad_store.analysis.measures.influence import by_side
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.options import Selectors
+    from mad_store.analysis.scope import Scope
+    from mad_store.db.handle import Handle
+
+
+def flips(scope: Scope, *, solo: Selectors, by: Columns, by_problem: bool) -> Table:
+    by = within_runs(scope, by)
+    if by_problem and set(by) - {"round"}:
+        raise MadError("--by-problem lists single flips, so it takes only --by round.")
+    pairs = changes.Pairs(scope, solo, stepwise="round" in by)
+    if by_problem:
+        return scope.keep(changes.listed(pairs, part) for part in scope.split())
+    counts = scope.keep(changes.counted(pairs, part, by) for part in scope.split())
+    return counts if by else scope.keep(changes.by_run(counts, scope))
+
+
+def influence(scope: Scope, *, solo: Selectors, adoption: bool) -> Table:
+    if adoption and solo:
+        raise MadError("--solo has no bearing on --adoption. Leave it out.")
+    return scope.keep(peers.adoption(scope) if adoption else by_side(scope, solo))
+
+
+def cost(
+    handle: Handle, runs: Selectors, *, baseline: str | None, by: Columns, by_problem: bool, **options: Any
+) -> Table:
+    scope = handle.scope(runs, **options)
+    rows = costs.cost(scope, within_runs(scope, by), by_problem=by_problem)
+    if baseline is not None:
+        [spent] = scope.rows(costs.cost(handle.scope(baseline, **options).one("--baseline")))
+        rows = costs.against(rows, spent)
+    return scope.keep(rows)

@@ -1,0 +1,146 @@
+"""Analyses go by what was stored: roles, endings, who saw whom, edits and copies. Never by a name."""
+
+import random
+
+import pytest
+from scipy import stats
+
+from mad_store import MadError
+from mad_store.db.handle import Handle
+from mad_store.ops.comparing import effect
+from tests.plain_loops import assert_rows
+from tests.statistics_data import add_run, random_answers, record, rows, run_events
+
+
+@pytest.fixture
+def judged(store):
+    """Two debaters and a judge. Problem 1 ends at once, in agreement, and problem 2 takes three rounds."""
+    said, roles = {"1": ["AA"], "2": ["AB", "BB", "AB"]}, ["debater", "debater", "judge"]
+    with store.record("judged", models=["m", "m", "j"], rounds=3, roles=roles, tags={"arm": "debate"}) as run:
+        facts = {"prompt_tokens": 10, "completion_tokens": 5, "finish_reason": "stop"}
+        for id, rounds in said.items():
+            run.problem(id, question=f"sums {id}?", choices=list("wxy"), gold="A")
+            for round, letters in enumerate(rounds, 1):
+                for agent, letter in enumerate(letters):
+                    saw = [(seat, earlier) for seat in (0, 1) for earlier in range(1, round)]
+                    run.turn(id, agent, round, f"Answer: {letter}", saw=saw, **facts)
+            run.turn(id, 2, round, "Answer: A", saw=[(0, round), (1, round)], **facts)
+            run.end(id)
+    return store
+
+
+def test_a_problem_that_ends_early_is_carried_forward_in_all_but_cost(judged):
+    found = rows(judged.measure(metric=["turn_accuracy", "unanimity", "generations"], by="round"))
+    assert [row["value"] for row in found] == [3 / 4, 1 / 2, 5 / 2, 2 / 4, 1, 7 / 2, 3 / 4, 1 / 2, 10 / 2]
+    assert {row["problems"] for row in found} == {2}
+    assert [row["accuracy"] for row in rows(judged.rounds())] == [1, 1 / 2, 1]
+    assert [row["generations"] for row in rows(judged.cost(by="round"))] == [5, 2, 3]
+
+
+def test_a_judge_costs_but_neither_flips_nor_counts_as_missing(judged):
+    assert_rows(rows(judged.flips()), [{"pairs": 4, "changed": 0, "left_out": 0}])
+    assert_rows(rows(judged.flips(by="round")), [{"pairs": 4, "harmful": 1}, {"pairs": 4, "corrective": 1}])
+    assert_rows(
+        rows(judged.cost(by="role")), [{"role": "debater", "tokens": 120}, {"role": "judge", "tokens": 30}]
+    )
+    assert_rows(rows(judged.audit()), [{"turns": 10, "missing": 0, "ended_early": 1, "passed": True}])
+    assert_rows(
+        rows(judged.influence(adoption=True)),
+        [{"disagreed": 1, "adopted": 1}, {"disagreed": 1, "adopted": 0}],
+    )
+
+
+def test_comparisons_say_that_an_early_end_leaves_the_control_unmatched(judged, caplog):
+    record(judged, "control", {1: ["AAAAAA"], 2: ["BBBBBB"]}, tags={"arm": "control"})
+    for table in (judged.diff("control", "judged"), judged.compare("control", "judged", pair="task")):
+        [row] = rows(table)
+        assert "not matched" in row["note"] and (row["generations_a"], row["generations_b"]) == (12, 10)
+    caplog.clear()
+    judged.summary(pair="seed")
+    assert "not matched" in caplog.text
+
+
+def test_a_renamed_sequential_debate_still_starts_from_standalone_answers(store):
+    record(store, "alone", {1: ["A", "B"]}, protocol="solo", models=["m"])
+    with store.record("relay", protocol="relay", models=["m", "m"]) as run:
+        run.problem("1", question="sums 1?", choices=list("wxy"), gold="A")
+        run.turn("1", 0, 1, "Answer: A", saw=[])
+        run.turn("1", 1, 1, "Answer: A", saw=[(0, 1)])
+    assert_rows(rows(store.flips("relay")), [{"pairs": 2, "corrective": 2}])
+
+
+def test_adoption_counts_only_the_peers_that_were_seen(store, caplog):
+    answers = {1: ["ABC", "CCC"]}
+    record(
+        store,
+        "chain",
+        answers,
+        protocol="chain",
+        saw=lambda agent, round: [((agent + 1) % 3, 1)] * (round - 1),
+    )
+    found = rows(store.influence("chain", adoption=True))
+    assert [(row["agent"], row["source"], row["adopted"]) for row in found] == [
+        (0, 1, 0),
+        (1, 2, 1),
+        (2, 0, 0),
+    ]
+    assert "assumes" not in caplog.text
+
+    record(store, "blind", answers, protocol="debate", saw=None)
+    assert len(rows(store.influence("blind", adoption=True))) == 6 and "assumes" in caplog.text
+    record(store, "odd", answers, protocol="chain", saw=None)
+    for attempt in (
+        lambda: store.influence("odd", adoption=True),
+        lambda: store.measure("odd", metric="conformity"),
+    ):
+        with pytest.raises(MadError, match="Who saw whom is not recorded in odd"):
+            attempt()
+
+
+def test_an_edited_turn_is_no_evidence_of_its_model(store):
+    add_run(store, "planted", {1: ["BA"], 2: ["BB"]}, facts=lambda agent, round: {"edited": agent == 0})
+    assert rows(store.measure(metric="turn_accuracy"))[0]["value"] == 1 / 2
+    assert rows(store.cost())[0]["generations"] == 2
+
+
+def test_a_fit_counts_a_copied_turn_once(store):
+    answers = random_answers(random.Random(2), [0.4, 0.7], problems=30)
+    add_run(store, "first", answers, protocol="sample")
+    alone = rows(store.fit("correct ~ agent"))
+    for name in ("a-copy", "b-copy"):
+        add_run(store, name, answers, protocol="sample", facts=lambda *_: {"origin": "first"})
+    assert rows(store.fit("correct ~ agent")) == alone
+    assert rows(store.fit("correct ~ agent", "*-copy")) == alone
+
+
+@pytest.mark.parametrize(
+    "options", [{"rule_b": "oracle"}, {"rule_a": "plurality", "weight": "correct::INT + 1"}]
+)
+def test_a_rule_that_reads_the_gold_gets_no_p(store, options):
+    for model in "abc":
+        add_run(store, model, random_answers(random.Random(model), [0.4] * 3), models=[model] * 3)
+    [one], [many] = (
+        rows(store.diff("a", "a", **options)),
+        rows(store.compare("*", "*", pair="run", **options)),
+    )
+    assert one["delta"] > 0 and (one["p"], many["p"], many["p_t"]) == (None, None, None)
+    assert "reads the gold" in one["note"] and "reads the gold" in many["note"]
+
+
+def test_a_reworded_set_pairs_by_id_on_request(store):
+    record(store, "plain", {1: ["A"], 2: ["B"], 3: ["B"]})
+    record(store, "reworded", {1: ["A"], 2: ["A"], 4: ["A"]}, task="In other words, sums")
+    with pytest.raises(MadError, match="--match id"):
+        store.diff("plain", "reworded")
+    assert_rows(rows(store.diff("plain", "reworded", match="id")), [{"paired": 2, "fixed": 1, "only_a": 1}])
+    assert_rows(rows(store.compare("plain", "reworded", pair="model", match="id")), [{"delta": 0.5}])
+
+
+def test_the_repeats_of_a_problem_are_one_cluster(store):
+    draw, handle = random.Random(4), Handle(store.path)
+    said = {(arm, repeat): random_answers(draw, [0.5]) for arm in "ab" for repeat in range(3)}
+    handle.ingest(event for (arm, n), answers in said.items() for event in run_events(f"{arm}{n}", answers))
+    a, b = ([sum(said[arm, n][key] == ["A"] for n in range(3)) / 3 for key in range(20)] for arm in "ab")
+    found, expected = effect(handle, [(f"a{n}", f"b{n}") for n in range(3)]), stats.ttest_rel(b, a)
+    assert (found["problems"], found["p"]) == (20, pytest.approx(expected.pvalue))
+    assert (found["ci_low"], found["ci_high"]) == pytest.approx(expected.confidence_interval())
