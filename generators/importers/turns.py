@@ -7,6 +7,7 @@ from itertools import chain, groupby
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from mad_store.generators import answers
@@ -27,13 +28,15 @@ from mad_store.schemas.events import DEBATER, Event, TurnRef
 from mad_store.schemas.finish_reasons import is_fault
 
 
-class _Table(NamedTuple):
+class _Table(Struct):
     """What holds for all the runs of a file."""
 
     columns: set[str]
     listed: set[str]
     """The columns that came out of lists beside a list of completions."""
     labels: Labels
+    parsed: bool = True
+    """A blank `answer` means that the source found none. It cannot, if such a turn is right."""
 
 
 class _Layout(NamedTuple):
@@ -55,6 +58,9 @@ def is_json_table(start: bytes) -> bool:
 
 
 def read(source: Source) -> Iterator[Event]:
+    ours = {tabular.plain_name(name): name for name in READERS}
+    columns = {ours.get(tabular.plain_name(name), name): theirs for name, theirs in source.columns.items()}
+    source = replace(source, columns=columns)
     with TemporaryFile(dir=source.scratch) as file:
         runs, table = _survey(source, file)
         if source.named and source.name not in runs:
@@ -118,6 +124,8 @@ def _survey(source: Source, file: IO[bytes]) -> tuple[dict[str, Survey], _Table]
         row.number = number
         table.columns.update(found)
         table.labels.add(row)
+        if row.correct and row.answer is None:
+            table.parsed = False
         if row.run is None:
             unnamed = unnamed or number
         if (name := row.run or source.name) not in runs:
@@ -214,11 +222,11 @@ def _problem(run: Survey, rows: list[Row], meta: set[str]) -> Problem:
 
 def _turns(run: Survey, rows: list[Row], table: _Table, layout: _Layout) -> list[Turn]:
     ordered = _in_order(run, rows, layout)
-    unanswered = "" if "answer" in table.columns else None
+    unanswered = "" if table.parsed and "answer" in table.columns else None
     turns = []
     for (round, agent, _), row in ordered:
         turn = Turn(agent, round, row.completion, _facts(row), row.messages)
-        if unanswered is not None or row.correct is not None:
+        if row.answer or unanswered is not None or row.correct is not None:
             turn.claims = {SOURCE: Claim(row.answer or unanswered, row.correct)}
         if layout.labels:
             turn.labels = table.labels.of(row, layout.labels)

@@ -92,7 +92,7 @@ def import_(
         rows, format, columns=("run", "source", "protocol", "agents", "rounds", "problems", "turns", "added")
     )
     if not any(row["added"] for row in rows):
-        logger.info("The store already has all of this, so no turns were added.")
+        logger.info("The store already has these runs, so no turns were added.")
 
 
 def export(

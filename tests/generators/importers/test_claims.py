@@ -32,8 +32,9 @@ def test_without_golds_the_verdicts_score_and_the_table_says_whose(mad, tmp_path
     assert mad("sql", "select sum(correct::int) as n from turns", "--format", "json").rows == [{"n": 2}]
 
 
-def test_right_and_wrong_turns_alike_are_ballots(tmp_path):
-    found = read(write_jsonl(tmp_path / "t.jsonl", graded("p", {"x": False, "y": True})))
+@pytest.mark.parametrize("more", [{}, {"answer": None}])
+def test_right_and_wrong_turns_alike_are_ballots(tmp_path, more):
+    found = read(write_jsonl(tmp_path / "t.jsonl", graded("p", {"x": False, "y": True}, **more)))
     assert len(set(column(found.parses, "answer")) - {None}) == 2
 
 

@@ -45,6 +45,14 @@ def test_the_table_imports_again_unchanged(debate, tmp_path, suffix):
     assert not any(row["added"] for row in debate.import_(path)) and contents(debate) == before
 
 
+def test_a_judged_debate_that_stops_early_keeps_its_shape_and_labels(debate, tmp_path):
+    debate.run(models=["a", "b"], task="arithmetic", limit=6, until="consensus", judge="c", name="judged")
+    debate.label("judged", name="size", function=lambda turn, problem: len(turn.completion))
+    (other := Store(tmp_path / "other.mad")).import_(debate.export(output=tmp_path / "out.csv"))
+    before = contents(debate)
+    assert len(before["endings"]) == 6 and before["labels"] and contents(other) == before
+
+
 def test_a_reparsed_run_keeps_its_reading(debate, tmp_path):
     (tmp_path / "mine.py").write_text("def seven(*args, **kwargs):\n    return '7'\n")
     debate.reparse("debate", function=f"{tmp_path}/mine.py:seven")

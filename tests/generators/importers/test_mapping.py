@@ -60,7 +60,7 @@ def test_the_error_for_an_unknown_layout_is_the_command(mad, tmp_path):
 
 def test_rows_of_one_problem_are_its_seats(tmp_path):
     rows = [{"task_id": id, "text": text} for id, text in ("ax", "by", "az", "bw")]
-    found = read(write_csv(tmp_path / "t.csv", rows), columns={"problem": "Task ID", "completion": "text"})
+    found = read(write_csv(tmp_path / "t.csv", rows), columns={"Problem": "Task ID", "completion": "text"})
     assert column(found.turns, "problem", "agent", "completion") == [
         ("a", 0, "x"),
         ("a", 1, "z"),
