@@ -14,8 +14,8 @@ from tests.scripted import script
 
 
 def contents(store):
-    runs = list(store._counts("runs"))
-    tables = {table: list(store._events(table, runs)) for table in TABLES}
+    runs = list(store._handle.counts("runs"))
+    tables = {table: list(store._handle.events(table, runs)) for table in TABLES}
     return tables | {"amendments": [replace(event, at=0) for event in tables["amendments"]]}
 
 
@@ -47,7 +47,7 @@ def test_the_table_imports_again_unchanged(debate, tmp_path, suffix):
 
 def test_a_judged_debate_that_stops_early_keeps_its_shape_and_labels(debate, tmp_path):
     debate.run(models=["a", "b"], task="arithmetic", limit=6, until="consensus", judge="c", name="judged")
-    debate.label("judged", name="size", function=lambda turn, problem: len(turn.completion))
+    debate.label("judged", name="size", function=lambda turns: [len(turn.completion) for turn in turns])
     (other := Store(tmp_path / "other.mad")).import_(debate.export(output=tmp_path / "out.csv"))
     before = contents(debate)
     assert len(before["endings"]) == 6 and before["labels"] and contents(other) == before
@@ -66,7 +66,9 @@ def test_an_assembled_ensemble_takes_its_turns_along(debate, tmp_path):
     debate.assemble("draws", name="pair", models=["a"], agents=2)
     path = debate.export("pair", output=tmp_path / "out.jsonl")
     (other := Store(tmp_path / "other.mad")).import_(path)
-    assert other._rows(other.vote(by_problem=True)) == debate._rows(debate.vote("pair", by_problem=True))
+    assert other._handle.rows(other.vote(by_problem=True)) == debate._handle.rows(
+        debate.vote("pair", by_problem=True)
+    )
     assert [row["added"] for row in debate.import_(path)] == [False]
 
 
@@ -75,7 +77,7 @@ def test_a_data_frame_may_shuffle_rename_and_add_columns(debate, tmp_path):
     table.assign(run="new", arm="y", note="n")[::-1].to_parquet(tmp_path / "edited.parquet")
     found = read(tmp_path / "edited.parquet")
     assert found.turns and {replace(turn, run="debate") for turn in found.turns} == set(
-        debate._events("turns", ["debate"])
+        debate._handle.events("turns", ["debate"])
     )
     assert found.tags == {"arm": "y", "note": "n"}
 
@@ -96,7 +98,7 @@ def test_du_json_has_the_conversations_and_pairs_again(debate, tmp_path):
     talks, gold = next(iter(json.loads(path.read_text()).values()))
     assert gold.startswith("#### ") and [said["role"] for said in talks[1][-4:]] == ["user", "assistant"] * 2
     facts = ("problem_key", "agent", "round", "completion", "correct", "saw")
-    assert column(read(path).turns, *facts) == column(debate._events("turns", ["debate"]), *facts)
+    assert column(read(path).turns, *facts) == column(debate._handle.events("turns", ["debate"]), *facts)
 
 
 def test_du_json_keeps_options(store, tmp_path):

@@ -335,7 +335,7 @@ def test_biographies_take_their_references(mad, store, tmp_path):
         "import", write_json(tmp_path / "d.json", {"Ada ": talks, "Bo": talks}), "--reference", texts
     )
     assert "no text for 1 problem" in result.err
-    assert column(store._events("problems", ["d"]), "reference") == ["- Born in London", None]
+    assert column(store._handle.events("problems", ["d"]), "reference") == ["- Born in London", None]
 
 
 def test_lm_eval_a_list_of_accepted_answers_is_not_one_text(tmp_path):
