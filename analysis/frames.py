@@ -172,6 +172,8 @@ def matches(left: Frame, right: Frame, names: Sequence[str]) -> np.ndarray:
 
 def sums(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
     """The sum in each group. Flags and whole numbers give whole numbers."""
+    if values.dtype == bool and np.count_nonzero(values) < len(values) // 4:
+        return np.bincount(groups[values], minlength=size)
     found = np.bincount(groups, values, size)
     return found.astype(float if values.dtype.kind == "f" else np.int64, copy=False)
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_READERS = 2
 _VIEWS = ("runs", "seats", "problems", "turns", "endings", "verdicts")
 
 
@@ -185,7 +189,7 @@ class Scope:
 
     def batches(self, *columns: str) -> Iterator[Frame]:
         """All turns of the runs, a few runs at a time, in order of run, problem, round, agent and step."""
-        return (part.read(*columns) for part in self.split(views.BATCH))
+        return (turns for _, turns in read_ahead(self.split(views.BATCH), columns))
 
     def read(self, *columns: str) -> Frame:
         """The same at once. It always has `run`, whose codes follow `names`."""
@@ -216,3 +220,17 @@ class Scope:
     def keep(self, tables: Table | Iterable[Table]) -> Table:
         """Compute a table now, or several of one schema one after another. It is freed when dropped."""
         return self.source.database.keep(tables)
+
+
+def read_ahead(parts: Sequence[Scope], columns: Sequence[str]) -> Iterator[tuple[Scope, Frame]]:
+    """Each scope with its turns. The next are read while the caller works on these."""
+    if len(parts) == 1:
+        yield parts[0], parts[0].read(*columns)
+        return
+    with ThreadPoolExecutor(_READERS) as pool:
+        started = ((part, pool.submit(part.read, *columns)) for part in parts)
+        coming = deque(itertools.islice(started, _READERS))
+        while coming:
+            coming.extend(itertools.islice(started, 1))
+            part, turns = coming.popleft()
+            yield part, turns.result()

@@ -90,7 +90,7 @@ def _in_seat_order(field: str) -> str:
 
 
 def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
-    """Every run, retracted or not, with its amendments applied."""
+    """Every run, retracted or not, with its amendments applied and the few settings that a vote needs."""
     counts = '"problems": "BIGINT", "turns": "BIGINT", "endings": "BIGINT"'
     shape = f'[{{"run": "VARCHAR", {counts}, "live": "BOOLEAN"}}]'
     return f"""
@@ -103,11 +103,13 @@ def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
         FROM (SELECT run, kind, key, arg_max_null(value, "at") AS value FROM {amendments} GROUP BY ALL)
         WHERE value IS NOT NULL GROUP BY run
     ), listed AS (
-        SELECT *,
-            seats[1].source_run IS NOT NULL AS assembled,
-            if(assembled, [seat.source_run FOR seat IN seats], NULL) AS lenders,
+        SELECT *, lenders IS NOT NULL AS assembled,
             if(irregular, NULL, planned * agents * rounds) AS planned_turns
-        FROM {runs}
+        FROM (
+            SELECT run, task, rule, agents, rounds, planned, irregular,
+                if(seats[1].source_run IS NULL, NULL, [seat.source_run FOR seat IN seats]) AS lenders
+            FROM {runs}
+        )
         JOIN (SELECT unnest({from_json(sizes, shape)}, recursive := true)) USING (run)
         LEFT JOIN life USING (run)
     ), counted AS (
@@ -129,8 +131,8 @@ def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
     """
 
 
-def runs(catalogue: str, *more: str) -> str:
-    """The columns of `runs`, from rows of the catalogue."""
+def runs(started: str, catalogue: str) -> str:
+    """The columns of `runs`, and `seats` and `retracted`."""
     return f"""
     WITH seated AS (
         SELECT *,
@@ -139,7 +141,7 @@ def runs(catalogue: str, *more: str) -> str:
             list_distinct([seat.temperature FOR seat IN seats][:agents]) AS temperatures,
             list_min([seat.max_tokens FOR seat IN seats]) AS max_tokens,
             list_min([seat.context FOR seat IN seats]) AS context
-        FROM {catalogue}
+        FROM {started} JOIN {catalogue} USING (run)
     ), shared AS (
         SELECT *, list_reduce(map_values(shares) || [0], lambda a, b: gcd(a, b)) AS common
         FROM (SELECT *, coalesce(list_aggregate(models, 'histogram'), MAP {{}}) AS shares FROM seated)
@@ -155,13 +157,13 @@ def runs(catalogue: str, *more: str) -> str:
             if(complete, 'complete', 'partial') AS status
         FROM shared
     )
-    SELECT {", ".join([*RUN_COLUMNS, *more])} FROM described
+    SELECT {", ".join(RUN_COLUMNS)}, seats, retracted FROM described ORDER BY run
     """
 
 
-def seats(catalogue: str) -> str:
+def seats(runs: str) -> str:
     columns = "run, generate_subscripts(seats, 1) - 1 AS agent, unnest(seats, max_depth := 2)"
-    return f"SELECT {columns} FROM {catalogue}"
+    return f"SELECT {columns} FROM {runs}"
 
 
 def problems(run_problems: str) -> str:
@@ -258,7 +260,7 @@ def turns(
         coalesce(t.origin, t.run) AS origin, NULL AS saw, NULL AS prompt, NULL AS prompt_hash
     )
     FROM (FROM ({own(lenders)}) WHERE ballot) AS t
-    JOIN ({seats(catalogue)} WHERE assembled) AS s
+    JOIN ({seats(events("runs", ensembles))}) AS s
         ON t.run = s.source_run AND t.agent = s.source_agent AND t.round = s.source_round
     JOIN {events("problems", ensembles)} AS p ON p.run = s.run AND p.problem_key = t.problem_key
     """

@@ -65,18 +65,18 @@ def for_each_run(scope: Scope, rules: Assignment) -> Frame:
     )
 
 
+def _known(votes: Frame, name: str, size: int) -> np.ndarray:
+    known = votes.columns[name].known
+    return np.bincount(votes["run"] if known is None else votes["run"][known], minlength=size)
+
+
 def count(votes: Frame, name: str, size: int) -> Column:
     """The sum of a column's known values in each run. NULL if it has none."""
-    values, known, _ = votes.columns[name]
-    run = votes["run"]
-    return Column.of_numbers(
-        sums(run, values, size), np.bincount(run if known is None else run[known], minlength=size) > 0
-    )
+    return Column.of_numbers(sums(votes["run"], votes[name], size), _known(votes, name, size) > 0)
 
 
 def mean(votes: Frame, name: str, size: int) -> Column:
-    run = votes["run"]
-    return ratio(sums(run, votes[name], size), sums(run, votes.known(name), size))
+    return ratio(sums(votes["run"], votes[name], size), _known(votes, name, size))
 
 
 def totals(votes: Frame, size: int) -> Frame:
@@ -95,6 +95,7 @@ def totals(votes: Frame, size: int) -> Frame:
 def _by_run(scope: Scope, rules: Assignment, default: Frame | None) -> Frame:
     """With the `default` rule's votes, also the paired difference from them."""
     votes, size = outcomes.frame(scope, *_SCORED, rules=rules), len(scope.names)
+    votes = votes.add(run=votes["run"].astype(np.intp))
     run, graded = votes["run"], votes.known("score")
     rows = for_each_run(scope, rules).add(**totals(votes, size).columns)
     paired = {}
@@ -103,7 +104,7 @@ def _by_run(scope: Scope, rules: Assignment, default: Frame | None) -> Frame:
         moves = {"delta": change, "fixed": change > 0, "broken": change < 0}
         moved = votes.add(**{name: Column.of_numbers(values, graded) for name, values in moves.items()})
         paired = {name: (mean if name == "delta" else count)(moved, name, size) for name in moves}
-    scored = sums(run, graded, size)
+    scored = _known(votes, "score", size)
     low, high = wilson(sums(run, votes["score"], size), scored)
     notes = {
         name: "a ceiling: it looks at the gold"

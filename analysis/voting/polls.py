@@ -4,21 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
 from mad_store.analysis import numbers, views
 from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
 from mad_store.analysis.progress import progress
+from mad_store.analysis.scope import Scope, read_ahead
 from mad_store.analysis.voting import rules, skill
 from mad_store.analysis.voting.weighing import ADDED, Rule, weigh
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.limits import MAX_ROUNDS
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 Round = int | Literal["each", "last"]
 
@@ -217,8 +215,9 @@ def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] 
     wanted = [name for name in dict.fromkeys(wanted) if name not in ADDED]
     lookups = _Lookups(scope)
     # A user's window may span runs.
-    for part in [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH):
-        yield Poll(part, lookups, part.read(*wanted), round)
+    parts = [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH)
+    for part, turns in read_ahead(parts, wanted):
+        yield Poll(part, lookups, turns, round)
 
 
 def _check(scope: Scope, rule: Rule) -> None:

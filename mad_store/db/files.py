@@ -51,8 +51,11 @@ def _path(snapshot: Snapshot, part: Part) -> str:
     return f"mad://{snapshot.labelled[part.name].name if part.table == 'turns' else part.name}"
 
 
-def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None) -> str:
-    """A table's files, or some, read by column name. What an older file lacks takes its default."""
+def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None, *, filled: bool = True) -> str:
+    """A table's files, or some, read by column name. What an older file lacks takes its default.
+
+    So does a member of a list's structs, which is slow, unless it need not be `filled`.
+    """
     declared = fields(TABLES[table].event)
     columns = [(field.name, sql_type(field.type), _default(field)) for field in declared]
     if table == "turns":
@@ -67,7 +70,7 @@ def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None) ->
         for name, kind, value in columns
     )
     files = f"read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{layout}}})"
-    filled = [
+    updated = [
         f"[struct_update(item, {', '.join(updates)}) FOR item IN {field.name}] AS {field.name}"
         for field in declared
         if (
@@ -78,7 +81,7 @@ def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None) ->
             ]
         )
     ]
-    return f"(SELECT * REPLACE ({', '.join(filled)}) FROM {files})" if filled else files
+    return f"(SELECT * REPLACE ({', '.join(updated)}) FROM {files})" if filled and updated else files
 
 
 def _default(field: msgspec.inspect.Field) -> str:

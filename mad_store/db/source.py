@@ -5,7 +5,9 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from mad_store.analysis import selectors, views
@@ -36,8 +38,11 @@ class Source:
         sizes = [
             views.Size(run, *(one[run] for one in counts), run in live) for run in snapshot.counts("runs")
         ]
-        events = (scan(snapshot, table) for table in ("runs", "amendments"))
-        self._catalogue = database.create("TABLE", f"AS {views.catalogue(*events, sizes)}", snapshot)
+        query = views.catalogue(scan(snapshot, "runs", filled=False), scan(snapshot, "amendments"), sizes)
+        with ThreadPoolExecutor(1) as pool:  # DuckDB works while Ibis is imported.
+            catalogue = pool.submit(database.create, "TABLE", f"AS {query}", snapshot)
+            import_module("mad_store.db.backend")
+        self._catalogue = catalogue.result()
         listed = database.tuples(
             f"SELECT run, {', '.join(views.RunFacts._fields)} FROM mad.{self._catalogue}"
         )
@@ -50,7 +55,8 @@ class Source:
 
     @cached_property
     def _described(self) -> Name:
-        return self.database.create("TABLE", f"AS {views.runs(f'mad.{self._catalogue}', 'retracted')}")
+        query = views.runs(scan(self.snapshot, "runs"), f"mad.{self._catalogue}")
+        return self.database.create("TABLE", f"AS {query}")
 
     @property
     def every_run(self) -> Table:
@@ -147,8 +153,8 @@ class Source:
             return f"FROM {self.events(view.removeprefix('run_'), runs)}"
         chosen = views.among(runs, self.facts.keys() - set(runs))
         if view == "seats":
-            return f"{views.seats(f'mad.{self._catalogue}')} WHERE {chosen}"
-        return f"SELECT * EXCLUDE (retracted) FROM mad.{self._described} WHERE {chosen}"
+            return f"{views.seats(f'mad.{self._described}')} WHERE {chosen}"
+        return f"SELECT * EXCLUDE (seats, retracted) FROM mad.{self._described} WHERE {chosen}"
 
     def view(
         self, view: str, runs: Sequence[str], parser: str | None = None, kept: Table | None = None
