@@ -1,97 +1,100 @@
 """A run's turns with all that a reader needs beside them, and the problems worth reading."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-import ibis
 from ibis import Table
 
+from mad_store.analysis.outcomes import outcomes, voted_round
+from mad_store.analysis.scope import Scope
+from mad_store.analysis.views import identifier, literal
 from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.prompts import place, prompt_hash, unpack
-
-Scope = Any
 
 _OF_TURN = (
     *("run", "problem", "agent", "round", "step", "role", "ballot", "model", "persona"),
     *("answer", "correct", "parser", "how", "overflow", "truncated", "finish_reason"),
     *("prompt_tokens", "completion_tokens", "origin", "edited"),
 )
-_OF_PROBLEM = ("problem_key", "position", "kind", "gold", "question", "choices")
+_OF_PROBLEM = ("problem_key", "position", "kind", "gold", "passage", "question", "choices")
 _OF_VOTE = ("vote", "vote_correct", "tie", "final")
 TEXT = ("saw", "reasoning", "completion")
 PROMPT = ("prompt", "prompt_hash")
 
-
-def among(rows: Table, problems: Sequence[str] | None) -> Table:
-    """The rows of some problems. Filter before any join, so that no other text is read."""
-    return rows if problems is None else rows.filter(rows.problem.isin(problems) if problems else False)
-
-
-def transcript(
-    scope: Scope,
-    problems: Sequence[str] | None,
-    columns: Sequence[str] = (),
-    votes: Table | None = None,
-    labels: Mapping[str, str | None] = {},
-) -> Table:
-    """One run's turns in order, each with its problem, further `columns`, and its round's vote.
-
-    `labels` has each label to add, with the model that made it.
-    """
-    [run] = scope.rows(scope.runs.select("rounds", "settings"))
-    taken = {*_OF_PROBLEM, *_OF_VOTE, "forked", "ended", "labels", "messages"}
-    named = {f"label_{name}" if name.lower() in taken else name: name for name in labels}
-    turns = among(scope.turns, problems)
-    forked = ibis.cases((turns.edited, "edited"), (turns.origin.notnull(), "copied"), else_="new")
-    makers = ibis.literal(
-        {shown: labels[name] for shown, name in named.items()} or None, "map<string, string>"
-    )
-    rows = turns.select(
-        *_OF_TURN,
-        *columns,
-        **{shown: turns[name] for shown, name in named.items()},
-        forked=forked if "parent" in run["settings"] else ibis.null("string"),
-        labels=makers,
-    )
-    endings = scope.endings.filter(scope.endings["round"] < run["rounds"]).select("problem", ended="round")
-    rows = rows.join(among(scope.problems, problems).select("problem", *_OF_PROBLEM), "problem")
-    rows = rows.left_join(endings, "problem", rname="{name}_ended")
-    if votes is not None:
-        rows = rows.left_join(among(votes, problems), ["problem", "round"], rname="{name}_voted")
-    names = [*_OF_TURN, "forked", *_OF_PROBLEM, "ended", *columns, *named, "labels"]
-    order = ("position", "round", ibis._.role == JUDGE, "step", "agent")
-    return rows.order_by(*order).select(*names, *(() if votes is None else _OF_VOTE))
-
-
-def holding(scope: Scope, search: str) -> Table:
-    """The problems whose question, options or turns hold a text, in any letter case."""
-
-    def has(text: ibis.Value) -> ibis.Value:
-        return text.lower().contains(ibis.literal(search).lower())
-
-    problems, turns = scope.problems, scope.turns
-    said = turns.filter(has(turns.completion) | has(turns.reasoning))
-    asked = has(problems.question) | has(problems.choices.join("\n"))
-    return problems.filter(asked | problems.problem.isin(said.problem))
-
-
-FILTERS: dict[str, tuple[str, Callable[[Table], Table]]] = {
-    "wrong": ("votes", lambda votes: votes.filter(votes.final, ~votes.vote_correct)),
-    "right": ("votes", lambda votes: votes.filter(votes.final, votes.vote_correct)),
-    "ties": ("votes", lambda votes: votes.filter(votes.final, votes.tie)),
-    "harmful": ("flips", lambda flips: flips.filter(flips.kind == "harmful")),
-    "corrective": ("flips", lambda flips: flips.filter(flips.kind == "corrective")),
-    "overflow": ("turns", lambda turns: turns.filter(turns.overflow)),
-    "truncated": ("turns", lambda turns: turns.filter(turns.truncated)),
-    "unparsed": (
-        "turns",
-        lambda turns: turns.filter(turns.answer.isnull(), turns.ballot | (turns.role == JUDGE)),
-    ),
+FILTERS = {
+    "wrong": "votes WHERE final AND NOT vote_correct",
+    "right": "votes WHERE final AND vote_correct",
+    "ties": "votes WHERE final AND tie",
+    "harmful": "flips WHERE kind = 'harmful'",
+    "corrective": "flips WHERE kind = 'corrective'",
+    "overflow": "turns WHERE overflow",
+    "truncated": "turns WHERE truncated",
+    "unparsed": f"turns WHERE answer IS NULL AND (ballot OR role = '{JUDGE}')",
 }
-"""Each filter's source, and the rows of it that put a problem on show."""
+"""For each filter, the rows that put a problem on show."""
+
+
+def votes(scope: Scope) -> Table:
+    """Each round's vote. The `final` one is that of the round asked for, or the last before it."""
+    each = outcomes(scope, "last", "answer", "correct", "tie", round="each")
+    voted = voted_round(scope)
+    final = f"round = least({voted}, last) AND bool_or(round = {voted}) OVER (PARTITION BY problem)"
+    return scope.sql(
+        f"SELECT problem, round, answer AS vote, correct AS vote_correct, tie, {final} AS final FROM cast_",
+        cast_=each,
+    )
+
+
+def passing(scope: Scope, only: Sequence[str], search: str | None, **sources: Table) -> Table:
+    """The problems that have turns, pass the filters and hold the text, in order."""
+
+    def holds(*texts: str) -> str:
+        return " OR ".join(f"contains(lower({text}), lower({literal(search or '')}))" for text in texts)
+
+    tests = [f"problem IN (SELECT problem FROM {rows})" for rows in ["turns", *map(FILTERS.get, only)]]
+    if search:
+        asked = holds("passage", "question", "array_to_string(choices, chr(10))")
+        tests.append(
+            f"({asked} OR problem IN (SELECT problem FROM turns WHERE {holds('completion', 'reasoning')}))"
+        )
+    return scope.sql(
+        f"SELECT run, problem FROM problems WHERE {' AND '.join(tests)} ORDER BY position", **sources
+    )
+
+
+def transcript(scope: Scope, columns: Sequence[str] = (), votes: Table | None = None) -> Table:
+    """One run's turns in order, each with its problem, labels, further `columns` and round's vote."""
+    [(run, facts)] = scope.facts.items()
+    taken = {*_OF_PROBLEM, *_OF_VOTE, "forked", "ended", "labels", "messages"}
+    labels = {
+        "label_" * (name.lower() in taken) + name: label
+        for name, label in scope.source.snapshot.labels.items()
+        if run in label.runs
+    }
+    makers = (
+        f"{literal(name)}: {literal(one.model) if one.model else 'NULL'}" for name, one in labels.items()
+    )
+    forked = "CASE WHEN t.edited THEN 'edited' WHEN t.origin IS NULL THEN 'new' ELSE 'copied' END"
+    selected = [
+        *(f"t.{name}" for name in _OF_TURN),
+        f"if(false, {forked}, NULL) AS forked",
+        *(f"p.{name}" for name in _OF_PROBLEM),
+        f"nullif(e.round, {facts.rounds}) AS ended",
+        *(f"t.{name}" for name in columns),
+        *(f"t.{identifier(label.name)} AS {identifier(name)}" for name, label in labels.items()),
+        f"MAP {{{', '.join(makers)}}}::MAP(VARCHAR, VARCHAR) AS labels",
+        *(f"v.{name}" for name in _OF_VOTE if votes is not None),
+    ]
+    voted = "" if votes is None else "LEFT JOIN votes AS v ON v.problem = t.problem AND v.round = t.round"
+    return scope.sql(
+        f"""SELECT {", ".join(selected)} FROM turns AS t JOIN problems AS p ON p.problem = t.problem
+        LEFT JOIN endings AS e ON e.problem = t.problem {voted}
+        ORDER BY p.position, t.round, t.role = '{JUDGE}', t.step, t.agent""",
+        **{} if votes is None else {"votes": votes},
+    )
 
 
 def with_messages(turns: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

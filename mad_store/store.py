@@ -695,6 +695,7 @@ class Store:
         """A row per run, by name."""
         return self._handle.scope(runs).runs.order_by("run")
 
+    @takes()
     def show(
         self,
         run: str,
@@ -725,6 +726,7 @@ class Store:
             **options,
         )
 
+    @takes(sides=True)
     def diff(
         self,
         a: str,
@@ -733,6 +735,7 @@ class Store:
         problem: str | int | None = None,
         by_problem: bool = False,
         prompts: bool = False,
+        match: Match | None = None,
         **options: Any,
     ) -> Table:
         """One row: how B's votes differ from A's on the problems that both have.
@@ -741,9 +744,17 @@ class Store:
         problem instead.
         """
         return reading.diff(
-            self._handle, a, b, problem=problem, by_problem=by_problem, prompts=prompts, **options
+            self._handle,
+            a,
+            b,
+            problem=problem,
+            by_problem=by_problem,
+            prompts=prompts,
+            match=match,
+            **options,
         )
 
+    @takes(sides=True)
     def review(
         self,
         a: str,
@@ -752,20 +763,25 @@ class Store:
         problem: str | int | None = None,
         limit: int = 10,
         prompts: bool = False,
+        match: Match | None = None,
         **options: Any,
     ) -> reading.Review:
         """All of a diff at once: its row, its paired problems, the settings that differ, and some turns.
 
         The turns are those of `problem`, or else, without text, of `limit` fixed and `limit` broken ones.
         """
-        return reading.review(self._handle, a, b, problem=problem, limit=limit, prompts=prompts, **options)
+        return reading.review(
+            self._handle, a, b, problem=problem, limit=limit, prompts=prompts, match=match, **options
+        )
 
+    @takes("where", "parser", "rule", "round")
     def view(self, runs: Selectors = None, *, follow: bool = False, **options: Any) -> None:
         """Browse runs in the terminal, full screen, until the reader quits."""
         from mad_store.viewer import view
 
         view(self, runs, follow=follow, **options)
 
+    @takes("where", "parser")
     def report(
         self,
         runs: Selectors = None,

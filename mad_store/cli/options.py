@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -20,11 +20,6 @@ def open_store(path: Path | None) -> Store:
     from mad_store.store import Store
 
     return Store(path)
-
-
-def forwarded(flags: dict[str, Any], *kept: str) -> dict[str, Any]:
-    """A command's `locals()` as its method's arguments: all but --store, --format and those `kept`."""
-    return {name: value for name, value in flags.items() if name not in ("store", "format", *kept)}
 
 
 def flags(
@@ -92,10 +87,6 @@ RunsArgument = Annotated[
         help="Names, globs or key=value[,key=value]. Default: all runs.",
         autocompletion=complete_run,
     ),
-]
-ParserOption = Annotated[
-    str | None,
-    typer.Option("--parser", metavar="NAME", help="Use this stored reading of the answers, such as source."),
 ]
 TagOption = Annotated[
     list[str] | None, typer.Option("--tag", metavar="KEY=VALUE", help="A tag for the run. Repeat for more.")

@@ -5,19 +5,18 @@ import logging
 import sys
 from pathlib import Path
 from select import select
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
-from mad_store.cli import voting
+from mad_store.cli.measures import SoloOption
 from mad_store.cli.options import (
     FormatOption,
-    ParserOption,
     RunsArgument,
     StoreOption,
     columns,
     complete_run,
-    forwarded,
+    flags,
     open_store,
 )
 from mad_store.display import terminal
@@ -56,6 +55,7 @@ def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOpt
         emit(table, format, columns=listing.ALWAYS + listing.IF_ROOM)
 
 
+@flags(round="The round whose vote --only reads. Default: each problem's last.")
 def show(
     run: Annotated[str, _run_argument("RUN", "The run.")],
     problem: Annotated[
@@ -79,10 +79,10 @@ def show(
     ] = False,
     prompts: PromptsOption = False,
     full: FullOption = False,
-    solo: voting.SoloOption = None,
-    parser: ParserOption = None,
+    solo: SoloOption = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Replay a run: its answers by seat and round, then its turns.
 
@@ -103,7 +103,7 @@ def show(
         search=search,
         limit=limit,
         solo=solo,
-        parser=parser,
+        **options,
     )
     if format == "table":
         from mad_store.display.replay import replay
@@ -115,6 +115,7 @@ def show(
         emit(turns, format, columns=("problem", "round", "agent", "answer", "correct", *text))
 
 
+@flags(sides=True)
 def diff(
     a: Annotated[str, _run_argument("A", "The baseline run.")],
     b: Annotated[str, _run_argument("B", "The run to compare with it, which may be A again.")],
@@ -128,22 +129,13 @@ def diff(
     ] = 10,
     prompts: PromptsOption = False,
     full: FullOption = False,
-    rule: voting.RuleOption = None,
-    rule_a: Annotated[str | None, typer.Option(metavar="RULE", help="The rule for A alone.")] = None,
-    rule_b: Annotated[str | None, typer.Option(metavar="RULE", help="The rule for B alone.")] = None,
-    round: voting.RoundOption = None,
-    round_a: Annotated[int | None, typer.Option(metavar="N", help="The round for A alone.")] = None,
-    round_b: Annotated[int | None, typer.Option(metavar="N", help="The round for B alone.")] = None,
-    parser: ParserOption = None,
-    parser_a: Annotated[str | None, typer.Option(metavar="NAME", help="The reading for A alone.")] = None,
-    parser_b: Annotated[str | None, typer.Option(metavar="NAME", help="The reading for B alone.")] = None,
-    ties: voting.TiesOption = "first",
-    calibrate: voting.CalibrateOption = None,
-    in_sample: voting.InSampleOption = False,
-    weight: voting.WeightOption = None,
-    options: voting.OptionsOption = 10,
+    match: Annotated[
+        Literal["question", "id"] | None,
+        typer.Option("--match", help="Pair problems by their question (the default) or by their id."),
+    ] = None,
     store: StoreOption = None,
     format: FormatOption = "table",
+    **options: Any,
 ) -> None:
     """Review B against A: settings, accuracy, fixed and broken.
 
@@ -157,7 +149,7 @@ def diff(
       mad diff debate debate --rule-b majority
       mad diff imported imported --parser-a source
     """
-    asked = forwarded(locals(), "by_problem", "limit", "full")
+    asked = {"a": a, "b": b, "problem": problem, "prompts": prompts, "match": match, **options}
     from mad_store.db.handle import fetch
 
     opened = open_store(store)

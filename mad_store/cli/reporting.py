@@ -2,16 +2,17 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
-from mad_store.cli.options import ParserOption, RunsArgument, StoreOption, forwarded, open_store
-from mad_store.cli.voting import SoloOption
+from mad_store.cli.measures import SoloOption
+from mad_store.cli.options import RunsArgument, StoreOption, flags, open_store
 
 log = logging.getLogger(__name__)
 
 
+@flags("where", "parser")
 def report(
     runs: RunsArgument = None,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The page to write.")] = Path(
@@ -28,8 +29,8 @@ def report(
     ] = None,
     no_text: Annotated[bool, typer.Option("--no-text", help="Leave out questions and transcripts.")] = False,
     solo: SoloOption = None,
-    parser: ParserOption = None,
     store: StoreOption = None,
+    **options: Any,
 ) -> None:
     """Write one HTML page of comparisons and plots, ready to send.
 
@@ -40,7 +41,10 @@ def report(
       mad report --output report.html
       mad report task=math --by level --no-text --output math.html --figures figures
     """
-    page = open_store(store).report(**forwarded(locals(), "by", "no_text"), by=by or (), text=not no_text)
+    files: dict[str, Any] = {"output": output, "figures": figures, "figure_format": figure_format}
+    page = open_store(store).report(
+        runs, **files, title=title, by=by or (), text=not no_text, solo=solo, **options
+    )
     quoted = (
         "without questions or transcripts"
         if no_text

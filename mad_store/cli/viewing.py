@@ -1,22 +1,20 @@
 """`mad view`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from mad_store.cli import voting
-from mad_store.cli.options import ParserOption, RunsArgument, StoreOption, open_store
+from mad_store.cli.options import RunsArgument, StoreOption, flags, open_store
 
 
+@flags("where", "parser", "rule", "round")
 def view(
     runs: RunsArgument = None,
     follow: Annotated[
         bool, typer.Option("--follow", help="Keep up with runs that are being written.")
     ] = False,
-    rule: voting.RuleOption = None,
-    round: voting.RoundOption = None,
-    parser: ParserOption = None,
     store: StoreOption = None,
+    **options: Any,
 ) -> None:
     """Browse runs, problems and transcripts, full screen.
 
@@ -28,4 +26,4 @@ def view(
       mad view task=gsm8k --rule majority
       mad view status=partial --follow
     """
-    open_store(store).view(runs, follow=follow, rule=rule, round=round, parser=parser)
+    open_store(store).view(runs, follow=follow, **options)

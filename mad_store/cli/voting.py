@@ -1,6 +1,6 @@
-"""The commands that vote, and the options of a vote, which other commands share."""
+"""The commands that vote."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -18,45 +18,6 @@ from mad_store.display.caveats import CAVEATS, show
 from mad_store.display.output import emit
 from mad_store.schemas.errors import MadError
 
-_RULE_HELP = "A rule that `mad vote --help` lists, or FILE.py:FUNCTION. Default: the run's own."
-RuleOption = Annotated[str | None, typer.Option("--rule", metavar="RULE", help=_RULE_HELP)]
-RulesOption = Annotated[
-    list[str] | None, typer.Option("--rule", metavar="RULE", help=f"{_RULE_HELP} Repeat to compare.")
-]
-RoundOption = Annotated[
-    int | None,
-    typer.Option("--round", metavar="N", help="The round to vote on. Default: each problem's last."),
-]
-TiesOption = Annotated[
-    Literal["first", "split", "wrong"],
-    typer.Option("--ties", help="A tie goes to the lowest seat, shares its credit evenly, or is wrong."),
-]
-CalibrateOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--calibrate", metavar="RUNS", help="Learn voters' skill from these runs. Default: the voted run."
-    ),
-]
-InSampleOption = Annotated[
-    bool, typer.Option("--in-sample", help="Learn skill from the problem being voted on, too.")
-]
-WeightOption = Annotated[
-    str | None,
-    typer.Option("--weight", metavar="SQL", help="Weigh each ballot by SQL over its turn's columns."),
-]
-OptionsOption = Annotated[
-    int, typer.Option("--options", metavar="K", help="The number of options assumed for open answers.")
-]
-SoloOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--solo", metavar="RUNS", help="The solo runs for standalone answers. Default: found in the store."
-    ),
-]
-SideOption = Annotated[
-    str | None,
-    typer.Option("--side", metavar="MODEL", help="Whose influence to measure. Default: the strong side's."),
-]
 ByProblemOption = Annotated[bool, typer.Option("--by-problem", help="A row per problem.")]
 _INTERVAL = ("ci_low", "ci_high")
 

@@ -15,9 +15,9 @@ _INDENT = "  "
 
 
 def asked(turn: Turn) -> str:
-    """The question, then its options."""
+    """The passage, the question, then its options."""
     options = [f"({chr(ord('A') + place)}) {text}" for place, text in enumerate(turn["choices"] or ())]
-    return "\n".join(text.strip() for text in [turn["question"], *options] if text)
+    return "\n".join(text.strip() for text in [turn["passage"], turn["question"], *options] if text)
 
 
 def question(turn: Turn, width: int, look: Look) -> Iterator[str]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.db.handle import fetch
+from mad_store.ops import comparing, dynamics, measuring
 from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ class Review(NamedTuple):
     """All that the screens of `mad diff` show."""
 
     row: Row | None
-    """The summary, unless the problem asked for has no gold."""
+    """The summary, unless the problem asked for is not scored."""
     problems: list[Row]
     """Both votes on each paired problem."""
     settings: list[dict[str, str]]
@@ -66,29 +67,27 @@ def show(
     only = [only] if isinstance(only, str) else list(only)
     for name in set(only) - set(replay.FILTERS):
         raise MadError(f'--only takes {", ".join(replay.FILTERS)}; not "{name}".')
-    if solo and not any(replay.FILTERS[name][0] == "flips" for name in only):
+    flipped = {"harmful", "corrective"}.intersection(only)
+    if solo and not flipped:
         raise MadError("--solo serves --only harmful and --only corrective. Add one, or leave it out.")
     if limit is not None and limit < 1:
         raise MadError(f"--limit is a number of problems, so at least 1, not {limit}.")
-    scope = _one(handle, run, "show", options)
-    votes, problems = _votes(scope), None
+    scope = handle.scope(run, **options).one("show")
     if problem is not None:
         wanted = [problem] if isinstance(problem, str) or not isinstance(problem, Sequence) else problem
-        problems = [row["problem"] for row in _problems(scope, list(map(str, wanted)))]
+        scope = _keeping(scope, [row["problem"] for row in _problems(scope, list(map(str, wanted)))])
+    votes = replay.votes(scope)
     if only or search or limit is not None:
-        passing = replay.among(replay.holding(scope, search) if search else scope.problems, problems)
-        passing = passing.semi_join(scope.turns, "problem")
-        for source, keep in map(replay.FILTERS.__getitem__, only):
-            rows = _flips(scope, solo) if source == "flips" else votes if source == "votes" else scope.turns
-            passing = passing.semi_join(keep(rows).select("problem"), "problem")
-        problems = [row["problem"] for row in scope.rows(passing.order_by("position").select("problem"))]
+        flips = {"flips": dynamics.flips(scope, solo=solo, by=None, by_problem=True)} if flipped else {}
+        problems = [
+            row["problem"] for row in scope.rows(replay.passing(scope, only, search, votes=votes, **flips))
+        ]
         if not problems:
             log.info("No problem of %s passes.", scope.names[0])
         elif limit is not None and len(problems) > limit:
             log.info("Showing the first %s of %s problems.", f"{limit:,}", f"{len(problems):,}")
-            problems = problems[:limit]
-    columns = replay.TEXT + replay.PROMPT * prompts
-    turns = replay.transcript(scope, problems, columns, votes, _labels(scope))
+        scope = _keeping(scope, problems[:limit])
+    turns = replay.transcript(scope, replay.TEXT + replay.PROMPT * prompts, votes)
     if not prompts:
         return turns
     schema = dict(turns.drop(*replay.PROMPT).schema()) | {"messages": _MESSAGES}
@@ -107,11 +106,16 @@ def diff(
 ) -> Table:
     if problem is not None and by_problem:
         raise MadError("--problem reads one problem and --by-problem lists them all. Give one of the two.")
+    if problem is None and not prompts:
+        paired = comparing.diff(handle, a, b, **options)
+        return (
+            handle.table(paired.problems, _PAIR)
+            if by_problem
+            else handle.table([paired.row], measuring.schema_of([paired.row]))
+        )
     found = review(handle, a, b, problem=problem, limit=0, prompts=prompts, **options)
-    if by_problem:
-        return handle.table(found.problems, _PAIR)
     row = found.row or {}
-    schema = dict(_schema_of([row]))
+    schema = measuring.schema_of([row])
     for key, (turns_a, turns_b) in found.turns.items():
         turns = _TURNS % (f", messages: {_MESSAGES}" * prompts)
         row |= {"problem_key": key, "turns_a": turns_a, "turns_b": turns_b}
@@ -124,29 +128,34 @@ def review(
 ) -> Review:
     from mad_store.analysis.replay import PROMPT, TEXT
 
+    def sides() -> list[Scope]:
+        scopes = handle.sides(a, b, **{name: value for name, value in options.items() if name != "match"})
+        return [scope.one("Each side of diff") for scope in scopes]
+
     if problem is None:
         if prompts:
             raise MadError("--prompts shows the prompts of one problem. Name it with --problem.")
-        row, pairs, settings = _diff(handle, a, b, options)
+        paired = comparing.diff(handle, a, b, **options)
         drawn = [
             pair
             for change in ("fixed", "broken")
-            for pair in [pair for pair in pairs if pair["change"] == change][:limit]
+            for pair in [pair for pair in paired.problems if pair["change"] == change][:limit]
         ]
-        return Review(row, pairs, settings, _both(_sides(handle, a, b, options), drawn) if drawn else {})
-    first, second = sides = _sides(handle, a, b, options)
+        return Review(paired.row, paired.problems, paired.settings, _both(sides(), drawn) if drawn else {})
+    first, second = sides()
     [one] = _problems(first, [str(problem)])
     same = "problem" if options.get("match") == "id" else "problem_key"
-    others = second.rows(second.problems.filter(lambda t: t[same] == one[same]).select("problem", "gold"))
+    others = second.rows(second.problems.filter(lambda t: t[same] == one[same]).select("problem"))
     pairs = [one | {"problem_a": one["problem"], "problem_b": other["problem"]} for other in others[:1]]
-    if not (turns := _both(sides, pairs, TEXT + PROMPT * prompts)):
+    if not (turns := _both((first, second), pairs, TEXT + PROMPT * prompts)):
         raise MadError(
             f'Problem "{problem}" has no turns in one of the two runs. Problems pair by their question; '
             "`mad diff --by-problem` lists those that both have."
         )
-    if one["gold"] is None or others[0]["gold"] is None:
+    if any(turn["correct"] is None for own in turns[one["problem_key"]] for turn in own if turn["ballot"]):
         return Review(None, [], [], turns)
-    return Review(*_diff(handle, a, b, options), turns)
+    paired = comparing.diff(handle, a, b, **options)
+    return Review(paired.row, paired.problems, paired.settings, turns)
 
 
 def _both(
@@ -155,10 +164,8 @@ def _both(
     from mad_store.analysis import replay
 
     def turns(scope: Scope, side: str) -> dict[str, list[Row]]:
-        problems = [pair[f"problem_{side}"] for pair in pairs]
-        rows = scope.rows(
-            replay.transcript(scope, problems, columns, labels=_labels(scope) if columns else {})
-        )
+        kept = _keeping(scope, [pair[f"problem_{side}"] for pair in pairs])
+        rows: Iterable[Row] = scope.rows(replay.transcript(kept, columns))
         rows = replay.with_messages(rows) if "prompt" in columns else rows
         return {problem: list(group) for problem, group in groupby(rows, itemgetter("problem"))}
 
@@ -172,7 +179,7 @@ def _both(
 
 def _problems(scope: Scope, wanted: Sequence[str]) -> list[Row]:
     """The problems with these ids, or else with these keys."""
-    problems = scope.problems.select("problem", "problem_key", "gold")
+    problems = scope.problems.select("problem", "problem_key")
     rows = scope.rows(problems.filter(problems.problem.isin(wanted) | problems.problem_key.isin(wanted)))
     found = {row[column]: row for column in ("problem_key", "problem") for row in rows}
     for problem in (problem for problem in wanted if problem not in found):
@@ -184,58 +191,7 @@ def _problems(scope: Scope, wanted: Sequence[str]) -> list[Row]:
     return [found[problem] for problem in wanted]
 
 
-def _old(handle):
-    from mad_store.store import Store
-
-    if not hasattr(handle, "old"):
-        handle.old = Store(handle.path)
-    return handle.old
-
-
-def _one(handle, run, flag, options):
-    import types
-
-    o = _old(handle)
-    v = o._scope(o._one(run, flag).names, parser=options.get("parser"))
-    v.rows, v.table, v.o, v.opts = o._rows, o._table, o, options
-    v.options = types.SimpleNamespace(where=None)
-    v.endings = v.turns.select("problem", "round").limit(0)
-    return v
-
-
-def _votes(s):
-    sel = s.o._surveyed(s)
-    v = s.o._poll(sel, s.o._methods(sel, s.opts.get("rule"))[0], "each")
-    return v.select(
-        "problem",
-        "round",
-        "tie",
-        vote="answer",
-        vote_correct="correct",
-        final=v["round"] == (s.opts.get("round") or v["last"]),
-    )
-
-
-def _flips(s, solo):
-    return s.o._flip_pairs(s.names, solo=solo, parser=s.opts.get("parser"))
-
-
-def _labels(s):
-    return {}
-
-
-def _sides(handle, a, b, options):
-    return [
-        _one(handle, r, "Each side", {"parser": options.get("parser_" + x) or options.get("parser")})
-        for r, x in ((a, "a"), (b, "b"))
-    ]
-
-
-def _diff(handle, a, b, options):
-    return _old(handle)._paired(a, b, **options)
-
-
-def _schema_of(rows):
-    from mad_store.analysis.comparison import schema_of
-
-    return schema_of(rows)
+def _keeping(scope: Scope, problems: Sequence[str]) -> Scope:
+    [run] = scope.names
+    rows = [{"run": run, "problem": problem} for problem in problems]
+    return scope.keeping(scope.table(rows, {"run": "string", "problem": "string"}))

@@ -127,7 +127,7 @@ def _shortened_question(turn: Turn) -> str:
 
 def evidence(store: Store, finding: Finding, *, text: bool) -> list[Evidence]:
     """For the first pairs in which a problem changed. Only accuracy has fixed and broken problems."""
-    cells = [cell for cell in finding.cells if cell.get("fixed", 1) or cell.get("broken")]
+    cells = [cell for cell in finding.cells if cell.get("fixed") or cell.get("broken")]
     with collected({}, logging.INFO, alone=True):
         return [
             _of_pair(
@@ -138,5 +138,4 @@ def evidence(store: Store, finding: Finding, *, text: bool) -> list[Evidence]:
                 read=text and place < READ_PAIRS,
             )
             for place, cell in enumerate(cells[:PAIRS])
-            if "metric" not in finding.options
         ]

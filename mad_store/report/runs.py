@@ -40,9 +40,10 @@ def _by_run(table: Table) -> dict[str, dict[str, Any]]:
 def gathered(store: Store, runs: list[Run], where: str | None, parser: str | None) -> list[Run]:
     """Rows of `runs`, each with its vote, its cost per problem and a hash of its scored problems."""
     names = [run["run"] for run in runs]
-    scope = {"where": where} if where else {}
-    costs = _by_run(store.cost(names, **scope))
-    votes, scored = _by_run(store.vote(names, parser=parser, **scope)), _scored(store, names, parser, scope)
+    options: dict[str, Any] = {"where": where, "parser": parser}
+    costs, votes = _by_run(store.cost(names, where=where)), _by_run(store.vote(names, **options))
+    each = store.vote(names, by_problem=True, **options).filter(lambda vote: vote.correct.notnull())
+    scored = _by_run(each.group_by("run").agg(problems=each.count(), hash=each.problem_key.hash().bit_xor()))
     turns, seats = store.turns, store.seats
     parsers = {} if parser else _by_run(turns.group_by("run").agg(names=turns.parser.collect(distinct=True)))
     seated = _by_run(seats.group_by("run").agg(models=seats.model.collect(order_by="agent")))
@@ -65,11 +66,3 @@ def gathered(store: Store, runs: list[Run], where: str | None, parser: str | Non
         )
 
     return list(map(whole, runs))
-
-
-def _scored(
-    store: Store, names: list[str], parser: str | None, scope: dict[str, str]
-) -> dict[str, dict[str, Any]]:
-    votes = store.vote(names, parser=parser, by_problem=True, **scope)
-    votes = votes.filter(votes.correct.notnull())
-    return _by_run(votes.group_by("run").agg(problems=votes.count(), hash=votes.problem_key.hash().bit_xor()))

@@ -17,7 +17,17 @@ class Question(NamedTuple):
 
 _RULE = Question(
     "Empty: the run's own. `mad vote --help` lists the rules.",
-    ("plurality", "majority", "unanimous", "all-rounds", "accuracy", "log-odds", "judge", "oracle"),
+    (
+        "plurality",
+        "majority",
+        "unanimous",
+        "all-rounds",
+        "accuracy",
+        "log-odds",
+        "dawid-skene",
+        "judge",
+        "oracle",
+    ),
 )
 _ROUND = Question("The round that is voted on. Empty: each problem's last.", tuple("123456789"))
 _PARSER = Question("A stored reading of the answers. Empty: the one in force.", ("source",))

@@ -24,9 +24,7 @@ def score(vote: Row) -> list[Piece]:
         return [(f"no accuracy{asides}", "")]
     scored = counted(vote["problems"] - vote["no_gold"], "problem")
     interval = (
-        f" ({percent(vote['ci_low'])} to {percent(vote['ci_high'])})"
-        if vote.get("ci_low") is not None
-        else ""
+        f" ({percent(vote['ci_low'])} to {percent(vote['ci_high'])})" if vote["ci_low"] is not None else ""
     )
     return [(percent(vote["accuracy"]), "bold"), (f"{interval} of {scored} by {vote['rule']}{asides}", "")]
 

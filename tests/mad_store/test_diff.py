@@ -12,7 +12,11 @@ SUM = "First add the apples.\nThen take away the {} that were eaten.\nAnswer: {}
 def runs(store, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     a = {"f1": [[2, 2, 1], [2, 2, 1]], "f2": [[2] * 3] * 2, "b": [[1, 1, 1], [SUM.format("two", 1), 1, 1]]}
-    b = {"f1": [[1] * 3] * 2, "f2": [[1] * 3] * 2, "b": [[1, 1, 1], [SUM.format("five", 3), 3, "No idea"]]}
+    b = {
+        "f1": [[1] * 3] * 2,
+        "f2": [[1] * 3] * 2,
+        "b": [[1, 1, 1], [SUM.format("five", 3), 3, "I really cannot tell what the sum comes to here."]],
+    }
     record(store, "a", a | {"same": [[2, 2, 1], [1, 2, 3]], "extra": [[1] * 3] * 2}, context=4096)
     record(store, "b", b | {"same": [[2, 2, 1], [1, 2, 3]]}, context=8192, tokens=20)
 
@@ -129,7 +133,7 @@ def test_transcripts_of_other_shapes_and_without_gold(mad, store):
 @pytest.mark.parametrize("format", ["csv", "markdown", "latex"])
 def test_other_formats(mad, runs, format):
     assert ("0.75" if format == "csv" else "75.0") in mad("diff", "a", "b", "--format", format).out
-    assert "No idea" in mad("diff", "a", "b", "--problem", "b", "--format", format).out
+    assert "cannot tell" in mad("diff", "a", "b", "--problem", "b", "--format", format).out
 
 
 def test_a_problem_that_one_run_lacks_is_refused(mad, runs):
