@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.tables import TABLES
 from tests.generators.importers import formats
@@ -14,8 +15,8 @@ from tests.scripted import script
 
 
 def contents(store):
-    runs = list(store._handle.counts("runs"))
-    tables = {table: list(store._handle.events(table, runs)) for table in TABLES}
+    runs = list(Handle(store.path).counts("runs"))
+    tables = {table: list(Handle(store.path).events(table, runs)) for table in TABLES}
     return tables | {"amendments": [replace(event, at=0) for event in tables["amendments"]]}
 
 
@@ -66,8 +67,9 @@ def test_an_assembled_ensemble_takes_its_turns_along(debate, tmp_path):
     debate.assemble("draws", name="pair", models=["a"], agents=2)
     path = debate.export("pair", output=tmp_path / "out.jsonl")
     (other := Store(tmp_path / "other.mad")).import_(path)
-    assert other._handle.rows(other.vote(by_problem=True)) == debate._handle.rows(
-        debate.vote("pair", by_problem=True)
+    assert (
+        other.vote(by_problem=True).to_pyarrow().to_pylist()
+        == debate.vote("pair", by_problem=True).to_pyarrow().to_pylist()
     )
     assert [row["added"] for row in debate.import_(path)] == [False]
 
@@ -77,7 +79,7 @@ def test_a_data_frame_may_shuffle_rename_and_add_columns(debate, tmp_path):
     table.assign(run="new", arm="y", note="n")[::-1].to_parquet(tmp_path / "edited.parquet")
     found = read(tmp_path / "edited.parquet")
     assert found.turns and {replace(turn, run="debate") for turn in found.turns} == set(
-        debate._handle.events("turns", ["debate"])
+        Handle(debate.path).events("turns", ["debate"])
     )
     assert found.tags == {"arm": "y", "note": "n"}
 
@@ -98,7 +100,7 @@ def test_du_json_has_the_conversations_and_pairs_again(debate, tmp_path):
     talks, gold = next(iter(json.loads(path.read_text()).values()))
     assert gold.startswith("#### ") and [said["role"] for said in talks[1][-4:]] == ["user", "assistant"] * 2
     facts = ("problem_key", "agent", "round", "completion", "correct", "saw")
-    assert column(read(path).turns, *facts) == column(debate._handle.events("turns", ["debate"]), *facts)
+    assert column(read(path).turns, *facts) == column(Handle(debate.path).events("turns", ["debate"]), *facts)
 
 
 def test_du_json_keeps_options(store, tmp_path):

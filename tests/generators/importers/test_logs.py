@@ -7,6 +7,7 @@ import zipfile
 
 import pytest
 
+from mad_store.db.handle import Handle
 from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.prompts import unpack
@@ -335,7 +336,7 @@ def test_biographies_take_their_references(mad, store, tmp_path):
         "import", write_json(tmp_path / "d.json", {"Ada ": talks, "Bo": talks}), "--reference", texts
     )
     assert "no text for 1 problem" in result.err
-    assert column(store._handle.events("problems", ["d"]), "reference") == ["- Born in London", None]
+    assert column(Handle(store.path).events("problems", ["d"]), "reference") == ["- Born in London", None]
 
 
 def test_lm_eval_a_list_of_accepted_answers_is_not_one_text(tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.generators.questions import identity
 from mad_store.generators.recording.events import problem_key
 from mad_store.generators.tasks import load_task
@@ -22,7 +23,7 @@ def everything(data, tmp_path_factory):
 
 
 def right(store, runs, **options):
-    return [row["correct"] for row in store._handle.rows(store.vote(runs, **options).order_by("run"))]
+    return [row["correct"] for row in store.vote(runs, **options).order_by("run").to_pyarrow().to_pylist()]
 
 
 def test_published_scores(everything):
@@ -43,7 +44,7 @@ def test_every_file_is_a_run_or_holds_no_turns(everything, data):
         for path in files
         if path.suffix in (".csv", ".tsv") or "result" in path.name or "no-samples" in path.name
     ]
-    assert len(everything._handle.counts("runs")) == len(files) - len(empty) == 43
+    assert len(Handle(everything.path).counts("runs")) == len(files) - len(empty) == 43
     for path in empty:
         with pytest.raises(MadError, match=r"is no log|holds scores only|holds no completions"):
             read(path)
@@ -83,7 +84,7 @@ def test_imported_problems_pair_with_the_benchmarks(everything, data):
     def keys(runs):
         return {
             row["problem_key"]
-            for row in everything._handle.rows(everything.scope(runs).problems.select("problem_key"))
+            for row in everything.scope(runs).problems.select("problem_key").to_pyarrow().to_pylist()
         }
 
     def task(name):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mad_store.db.handle import Handle
 from tests.generators.importers.found import read
 
 RELEASED = Path(__file__).with_name("released")
@@ -34,4 +35,4 @@ def test_a_file_that_changed_is_refused(mad, old, tmp_path, was, now):
 def test_its_export_comes_back_as_it_was_stored(store, old):
     found = read(RELEASED / "export.csv")
     for table in ("problems", "turns", "parses"):
-        assert getattr(found, table) == list(store._handle.events(table, ["table"]))
+        assert getattr(found, table) == list(Handle(store.path).events(table, ["table"]))
