@@ -14,7 +14,7 @@ from mad_store.generators.answers.languages import words
 from mad_store.generators.answers.markup import tidied
 from mad_store.generators.answers.prose import REACH, regular
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.functions import Spec, resolve
+from mad_store.schemas.functions import Resolved, Spec, resolve
 
 Key = Callable[[str], str | None]
 
@@ -70,28 +70,32 @@ KINDS = dict(BUILT_IN)
 
 
 def declare(spec: Spec | None) -> str | None:
-    """Make a kind known, and return the name to store. That of a user's function changes with its source."""
+    """Make a kind known, and return the name to store."""
     if spec is None or (isinstance(spec, str) and spec in KINDS):
         return spec
     found = resolve(spec, {name: lambda text: None for name in BUILT_IN}, "answer kind")
     if found.built_in:
         return found.name
-    source = found.label
-    with suppress(OSError, TypeError):
-        source += inspect.getsource(found.function)
-
-    def key(text: str) -> str | None:
-        try:
-            given = found(text)
-            if not isinstance(given, str | Number | None):
-                raise TypeError(f"it returned a {type(given).__name__}, not text, a number or None")
-        except (Exception, SystemExit) as error:
-            raise MadError(
-                f'The answer kind {found.name} failed on "{text[:60]}": {found.failure(error)}. '
-                "Return None where a text is no answer."
-            ) from error
-        return None if given is None else str(given) or None
-
-    name = f"{found.name}-{hashlib.sha256(source.encode()).hexdigest()[:6]}"
-    KINDS[name] = key
+    KINDS[name := versioned(found)] = lambda text: returned(found, f'"{text[:60]}"', text)
     return name
+
+
+def versioned(function: Resolved, source: bytes = b"") -> str:
+    """A name for a user's function that changes with its source and its arguments."""
+    with suppress(OSError, TypeError):
+        source = source or inspect.getsource(function.function).encode()
+    source += function.label.removeprefix(function.name).encode()
+    return re.sub(r"\W", "", function.name) + "-" + hashlib.sha256(source).hexdigest()[:6]
+
+
+def returned(function: Resolved, place: str, text: str, **more: object) -> str | None:
+    """What a user's function makes of a text."""
+    try:
+        given = function(text, **more)
+        if not isinstance(given, str | Number | None):
+            raise TypeError(f"it returned a {type(given).__name__}, not text, a number or None")
+    except (Exception, SystemExit) as error:
+        raise MadError(
+            f"{function.name} failed on {place}: {function.failure(error)}. Return None where there is no answer."
+        ) from error
+    return None if given is None else str(given) or None

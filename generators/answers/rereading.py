@@ -1,17 +1,28 @@
 """One run under a new reading: what changes, and the events that put it in force."""
 
+import logging
+import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from mad_store.generators.answers.readers import Reader
+from mad_store.generators import answers
+from mad_store.generators.answers.kinds import KINDS
+from mad_store.generators.answers.readers import Reader, cut_off
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, TurnParsed, TurnTaken
+from mad_store.schemas.golds import flattened
 
-_Reading = dict[tuple[str, int, int], TurnParsed]
+logger = logging.getLogger(__name__)
+
+_Place = tuple[str, int, int, int]
+_Reading = dict[_Place, TurnParsed]
+_LOST_BRACES = re.compile(r"\\(?:[dt]?frac|sqrt|begin|binom|overline)|\^(?!\\circ|\w\Z)")
 
 
 class Reread(NamedTuple):
@@ -42,17 +53,23 @@ def reread(
 ) -> Reread:
     """Set the reading in force against a reader's, or against the stored one that `source` names."""
     posed = {problem.problem: problem for problem in problems}
+    if isinstance(source, Reader):
+        _warn(run, [*posed.values()], source.kind)
     recorded: _Reading = {}
     new: _Reading = {}
-    for turn in turns:
-        key = turn.problem, turn.agent, turn.round
-        recorded[key] = TurnParsed(**{field: getattr(turn, field) for field in TurnParsed.__struct_fields__})
+    for problem, group in groupby(turns, lambda turn: turn.problem):
+        together = list(group)
         if isinstance(source, Reader):
-            new[key] = source.parsed(recorded[key], turn, posed[turn.problem])
+            posed[problem] = _posed_again(posed[problem], together, source.kind)
+        for turn in together:
+            parse = TurnParsed(**{field: getattr(turn, field) for field in TurnParsed.__struct_fields__})
+            recorded[_place(parse)] = parse
+            if isinstance(source, Reader):
+                new[_place(parse)] = _read_again(parse, turn, posed[problem], source)
     first = sorted({parse.parser for parse in recorded.values()})
     stored: dict[str, _Reading] = {}
     for parse in (*recorded.values(), *parses):
-        stored.setdefault(parse.parser, {})[parse.problem, parse.agent, parse.round] = parse
+        stored.setdefault(parse.parser, {})[_place(parse)] = parse
     if isinstance(source, str) and len(new := stored.get(source, {})) < len(recorded):
         cause = f"covers {len(new):,} of the {len(recorded):,} turns of" if new else "is not stored for"
         raise MadError(f'The reading "{source}" {cause} "{run}", which has: {", ".join(sorted(stored))}.')
@@ -80,7 +97,54 @@ def reread(
     return Reread(summary, changes, agrees, own, zlib.compress(msgpack.encode([*new.values()]), 1))
 
 
-def _answers(reading: _Reading) -> dict[tuple[str, int, int], str | None]:
+def _place(parse: TurnParsed) -> _Place:
+    return parse.problem, parse.agent, parse.round, parse.step
+
+
+def _lost_braces(problem: ProblemPosed) -> bool:
+    """Release 0.2.0 kept `2^{n+1}` as `2^n+1`, and no text of it."""
+    return problem.gold_text is None and bool(_LOST_BRACES.search(problem.gold or ""))
+
+
+def _posed_again(problem: ProblemPosed, turns: Sequence[TurnTaken], kind: str | None) -> ProblemPosed:
+    """A problem with today's key for its gold. Lost braces come from the turns that wrote the same."""
+    if problem.choices or problem.kind == "essay" or not (kind or problem.kind in (*KINDS, "choice")):
+        return problem
+    gold = problem.gold_text or problem.gold
+    if gold and _lost_braces(problem):
+        spans = (
+            (turn, answers.parse(turn.completion, "math", None, cut_off=cut_off(turn)).span) for turn in turns
+        )
+        written = Counter(turn.completion[slice(*span)] for turn, span in spans if span)
+        gold = next((text for text, _ in written.most_common() if flattened(text) == flattened(gold)), gold)
+    told_by_gold = problem.kind == "choice" or (problem.gold and not problem.gold_text)
+    kind, key = answers.read_gold(gold, None, kind or (None if told_by_gold else problem.kind))
+    return replace(problem, kind=kind, gold=key)
+
+
+def _read_again(recorded: TurnParsed, turn: TurnTaken, problem: ProblemPosed, source: Reader) -> TurnParsed:
+    if problem.kind not in (*KINDS, "choice"):
+        return recorded
+    if turn.how == "endorsed":  # The answer stands in another turn's text.
+        answer, how = answers.canonical(turn.answer, problem.kind, problem.choices), turn.how
+    else:
+        answer, how = source.read(turn, problem)
+    return replace(recorded, answer=answer, correct=answers.grade(answer, problem), how=how)
+
+
+def _warn(run: str, problems: Sequence[ProblemPosed], kind: str | None) -> None:
+    if lost := sum(map(_lost_braces, problems)):
+        logger.warning(
+            f'Release 0.2.0 stored {lost:,} of the golds of "{run}" without their braces, so those may still be '
+            "graded wrongly. To be sure, import or run it again under another name."
+        )
+    if not kind and (unknown := {problem.kind for problem in problems} - {*KINDS, "choice", "essay"}):
+        logger.warning(
+            f'"{run}" keeps its answers of the kind {min(unknown)}. To read those, give --kind FILE.py:NAME.'
+        )
+
+
+def _answers(reading: _Reading) -> dict[_Place, str | None]:
     return {key: parse.answer for key, parse in reading.items()}
 
 
@@ -90,6 +154,7 @@ def _change(was: TurnParsed, now: TurnParsed, gold: str | None) -> dict[str, Any
         "problem": was.problem,
         "agent": was.agent,
         "round": was.round,
+        "step": was.step,
         "before": was.answer,
         "after": now.answer,
         "gold": gold,
