@@ -6,7 +6,7 @@ from mad_store.generators.answers.formulas import depths, split
 from mad_store.generators.answers.languages import LETTER, any_of
 from mad_store.generators.answers.markup import FUNCTION
 from mad_store.generators.answers.numerals import NUMBER_WORD
-from mad_store.generators.answers.prose import REACH, line_end, sentence_start
+from mad_store.generators.answers.prose import REACH, line_end, pattern, sentence_start
 
 OR = rf",? ?(?<![{LETTER}])(?:or\b(?: maybe| possibly| perhaps)? ?|{any_of('or')} ?(?=[-\d$\\]))"
 AND = rf",? and |, | {any_of('and')} (?=-?\d)|(?<=[\dA-Z])[、和](?=[\dA-Z])"
@@ -27,7 +27,7 @@ _PARTS = (
     rf"[a-zA-Z](?![{LETTER}'’#]|\+\+|[.-] ?[{LETTER}]{{2}}|\. ?[A-Za-z]\.)"
     rf"(?!(?<=[aAI]) (?!and|or|because)[{LETTER}]{{2}})",
 )
-_FORMULA = re.compile(rf"(?:{_NAME})?(?:{'|'.join(_PARTS)}){{1,{REACH}}}+")
+_FORMULA = pattern(rf"(?:{_NAME})?(?:{'|'.join(_PARTS)}){{1,{REACH}}}+", cased=True)
 _REMARK = re.compile(r"(?<=[\d*$%]) \((?![^()]*[a-z]\b[-+^)])")
 _LOOSE_END = re.compile(rf"(?:[-+*/^=<>(\[ ,_−–×\\]|\\[\])]|{OR}|{AND}){{1,12}}\Z")
 _IS_VALUE = re.compile(

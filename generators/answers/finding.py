@@ -7,6 +7,7 @@ from typing import NamedTuple
 from mad_store.generators.answers.kinds import NUMERIC
 from mad_store.generators.answers.languages import any_of
 from mad_store.generators.answers.numbers import last_number
+from mad_store.generators.answers.numerals import rational
 from mad_store.generators.answers.options import Choices, label_of, stated_option
 from mad_store.generators.answers.picks import picked_options
 from mad_store.generators.answers.prose import Found, Statement, sentence_end
@@ -81,7 +82,8 @@ def _fallbacks(
             yield "last number", last
     yield "indirect", indirect
     if kind != "choice" and not ignored:
-        yield "alone", short_answer(text, kind)
+        alone = short_answer(text, kind)
+        yield "alone", alone if kind != "number" or (alone and rational(alone.answer) is not None) else None
 
 
 def stated(text: str, statement: Statement, kind: str, choices: Choices, *, cut_off: bool) -> Found | None:

@@ -29,6 +29,8 @@ def read_gold(gold: str | None, choices: Choices, kind: str | None = None) -> tu
     """A problem's kind, unless it is declared, and its gold's key. The caller adds the place to an error."""
     if choices:
         return "choice", _gold_option(gold.strip(), tuple(choices)) if gold and gold.strip() else None
+    if gold and gold.isdigit() and not kind:
+        return "number", meaning(gold)
     if not (gold := bare_gold(gold)):
         return kind or "text", None
     if re.fullmatch(r"#(DIV/0|VALUE|REF|NUM|NAME)[!?]", gold):
@@ -72,7 +74,9 @@ def _gold_option(gold: str, choices: tuple[str, ...]) -> str:
 
 def _option(text: str, choices: Choices) -> str | None:
     """A label, else an option's text, else several labels."""
-    if (letter := _LETTER.fullmatch(tidied(text))) and (label := label_of(letter[1], choices)):
+    if (letter := _LETTER.fullmatch(text) or _LETTER.fullmatch(tidied(text))) and (
+        label := label_of(letter[1], choices)
+    ):
         return label
     several = re.fullmatch(r"\W*[A-Z](?:(?:\W| and )*[A-Z])+\W*", text)
     return by_text(text, choices) or (labels_of(re.findall("[A-Z]", text), choices) if several else None)
@@ -95,22 +99,17 @@ def is_correct(answer: str | None, gold: str | None, kind: str) -> bool | None:
         return None if gold is None else answer == gold
     if KINDS.get(kind) is not meaning:
         return kind == "exact" and answer.replace(" ", "") == gold.replace(" ", "")
-    if rational(gold) is None:
-        return answer.replace(" ", "") == gold.replace(" ", "")
-    answer = re.sub(r"\A(\d\d?)(?::00)?(?:[ap]m)?\Z", r"\1", answer)  # A gold of 5 may be an hour of the day.
-    return answer == gold or _rounds(answer, rational(gold)) or _rounds(gold, rational(answer))
+    if gold.isdigit():  # It may be an hour of the day.
+        answer = answer.removesuffix("am").removesuffix("pm").removesuffix(":00")
+    return answer.replace(" ", "") == gold.replace(" ", "") or _rounds(answer, gold) or _rounds(gold, answer)
 
 
-def _rounds(key: str, value: Fraction | None) -> bool:
-    """Whether a key is a decimal of four or more significant digits that stands for this value."""
-    if (
-        value is None
-        or "." not in key
-        or len(key.replace(".", "").lstrip("-0")) < 4
-        or not (near := rational(key))
-    ):
+def _rounds(key: str, other: str) -> bool:
+    """Whether a key is a decimal of four or more significant digits that stands for the other's value."""
+    if "." not in key or len(key.replace(".", "").lstrip("-0")) < 4:
         return False
-    return abs(near - value) <= max(Fraction(5, 10 ** (len(key.partition(".")[2]) + 1)), abs(value) / 10**6)
+    near, value, places = rational(key), rational(other), len(key.partition(".")[2])
+    return bool(near and value and abs(near - value) <= max(Fraction(1, 2 * 10**places), abs(value) / 10**6))
 
 
 def grade(answer: str | None, problem: ProblemPosed) -> bool | None:

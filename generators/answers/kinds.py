@@ -96,6 +96,7 @@ def returned(function: Resolved, place: str, text: str, **more: object) -> str |
             raise TypeError(f"it returned a {type(given).__name__}, not text, a number or None")
     except (Exception, SystemExit) as error:
         raise MadError(
-            f"{function.name} failed on {place}: {function.failure(error)}. Return None where there is no answer."
+            f"{function.name} failed on {place}: {function.failure(error)}. "
+            "Return None where there is no answer."
         ) from error
     return None if given is None else str(given) or None

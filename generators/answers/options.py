@@ -166,7 +166,8 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
     end = stop if statement.enclosed else sentence_end(text, start, stop)
     if cut_off and (end == len(text) or statement.how == "answer:"):
         return None
-    number = _DIGIT.search(text, start, end) and stated_value(text, statement, "number", cut_off=cut_off)
+    numeric = _DIGIT.search(text, start, end) and any(map(_DIGIT.search, choices or ()))
+    number = stated_value(text, statement, "number", cut_off=cut_off) if numeric else None
     if number and (option := _by_value(number.answer, choices)) and not MENTION.search(text, start, end):
         return number._replace(answer=option)
     heads = statement.how == "answer:" and len(text) - end > 2  # What follows may be a whole solution.

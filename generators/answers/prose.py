@@ -4,7 +4,7 @@ Every search here is bounded, so that reading a value costs the same in a text o
 """
 
 import re
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 REACH = 1200
 """The most characters that one statement may span."""
@@ -20,8 +20,19 @@ LEAD = rf"(?:```[a-z]*+\n|{_DECORATION}|-\s++(?=[^\s\d])|(?<=\n)- |{_MARK}){{0,2
 """The same before a value, which may be on a later line."""
 
 
-def pattern(source: str) -> re.Pattern[str]:
-    return re.compile(source, re.IGNORECASE)
+class _Lazy:
+    """Compiling every pattern takes 0.1 s, and most commands need few of them."""
+
+    def __init__(self, source: str, flags: int) -> None:
+        self.arguments = source, flags
+
+    def __getattr__(self, name: str) -> object:
+        setattr(self, name, method := getattr(re.compile(*self.arguments), name))
+        return method
+
+
+def pattern(source: str, *, cased: bool = False) -> re.Pattern[str]:
+    return cast(re.Pattern[str], _Lazy(source, 0 if cased else re.IGNORECASE))
 
 
 class Found(NamedTuple):

@@ -135,13 +135,11 @@ def _read_again(recorded: TurnParsed, turn: TurnTaken, problem: ProblemPosed, so
 def _warn(run: str, problems: Sequence[ProblemPosed], kind: str | None) -> None:
     if lost := sum(map(_lost_braces, problems)):
         logger.warning(
-            f'Release 0.2.0 stored {lost:,} of the golds of "{run}" without their braces, so those may still be '
-            "graded wrongly. To be sure, import or run it again under another name."
+            f'Release 0.2.0 stored {lost:,} of the golds of "{run}" without their braces, so those may '
+            "still be graded wrongly. To be sure, import or run it again under another name."
         )
     if not kind and (unknown := {problem.kind for problem in problems} - {*KINDS, "choice", "essay"}):
-        logger.warning(
-            f'"{run}" keeps its answers of the kind {min(unknown)}. To read those, give --kind FILE.py:NAME.'
-        )
+        logger.warning(f'"{run}" keeps its reading by the kind {min(unknown)}. Give --kind FILE.py:NAME.')
 
 
 def _answers(reading: _Reading) -> dict[_Place, str | None]:

@@ -104,16 +104,18 @@ PATTERNS: dict[str, tuple[Pattern, ...]] = {
     ),
     "ans:": (Pattern("answer:", pattern(""), pattern(r"(?<![a-z])\Z")),),
     "final solution": (Pattern("final answer:", _LABEL),),
-} | dict.fromkeys(words("answer"), _IN_OTHER_LANGUAGES)
+}
 OPTION_PATTERNS = PATTERNS | {"option": _OPTION, "choice": _OPTION}
 
+_OTHER_CUES = words("answer")
+_FOREIGN = re.compile("|".join(_OTHER_CUES))
 _LEAD = pattern(LEAD)
 
 
 def find_statements(text: str, patterns: dict[str, tuple[Pattern, ...]]) -> Iterator[Statement]:
     """Each statement, last first."""
     for place, cue in islice(_cues(text, patterns), TRIES):
-        if statement := _statement(text, place, place + len(cue), patterns[cue]):
+        if statement := _statement(text, place, place + len(cue), patterns.get(cue, _IN_OTHER_LANGUAGES)):
             yield statement
 
 
@@ -123,8 +125,13 @@ def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
     last_line = text.rfind("\n") + 1
     for start, stop in ((last_line, len(text)), (0, last_line)):
         letters = text[start:stop].replace("İ", "I").lower()  # The one letter whose lower case is longer.
-        possible = filter(str.isascii, cues) if letters.isascii() else cues
-        places = {cue: place for cue in possible if (place := letters.rfind(cue)) >= 0}
+        # An English text has another language's cue near its end, if at all.
+        foreign = _FOREIGN.search(letters, len(letters) - 200 if " the " in letters else 0)
+        places = {
+            cue: place
+            for cue in ([*cues, *_OTHER_CUES] if foreign else cues)
+            if (place := letters.rfind(cue)) >= 0
+        }
         while places:
             cue = max(places, key=places.__getitem__)
             yield start + (place := places.pop(cue)), cue
