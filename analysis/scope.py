@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _READERS = 2
+_BY_SPELLING = (None, "mad-1", "mad-2")
 _VIEWS = ("runs", "seats", "problems", "turns", "endings", "verdicts")
 
 
@@ -113,11 +114,19 @@ class Scope:
         return any(rule.reads_gold for rule in self.rules)
 
     def tell_reading(self) -> None:
-        """Say, once, which runs are not scored by our own reading."""
+        """Say, once, which runs are not scored by our own reading, or by an old one of mathematics."""
         sourced = {run for run, facts in self.facts.items() if (facts.parser or "").startswith("source")}
         if self.options.parser is None and (sourced := sourced - self.source.told):
             self.source.told |= sourced
             logger.info("%s: scored by the source's own verdicts, not by our reading.", some(sourced))
+        stale = (self.source.maths_as_text & self.facts.keys()) - self.source.told
+        if stale := {run for run in stale if (self.options.parser or self.facts[run].parser) in _BY_SPELLING}:
+            self.source.told |= stale
+            logger.warning(
+                "%s: mathematics is graded by its spelling, as release 0.2.0 read it, and may be off. "
+                "`mad reparse` grades it by meaning.",
+                some(stale),
+            )
 
     @cached_property
     def meta_keys(self) -> list[str]:

@@ -152,6 +152,7 @@ class Store:
         runs: Selectors = None,
         *,
         function: str | Callable[..., Any] | None = None,
+        kind: str | Callable[..., Any] | None = None,
         name: str | None = None,
         parser: str | None = None,
         dry_run: bool = False,
@@ -161,11 +162,19 @@ class Store:
 
         The reader is the built-in parser, or `function` (a callable or `file.py:name`), whose reading is
         stored as `name`. `parser` instead goes back to a stored reading. No reading is ever overwritten.
+        `kind` says which open answers are equal, in place of the kind that their problems have.
         """
         from mad_store.ops.reparsing import reparse
 
         return reparse(
-            self._handle, runs, function=function, name=name, parser=parser, dry_run=dry_run, by_turn=by_turn
+            self._handle,
+            runs,
+            function=function,
+            kind=kind,
+            name=name,
+            parser=parser,
+            dry_run=dry_run,
+            by_turn=by_turn,
         )
 
     def run(

@@ -13,6 +13,12 @@ def reparse(
         str | None,
         typer.Option(metavar="FILE.py:NAME", help="Your own parser, from a completion to an answer or None."),
     ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--kind", metavar="KIND", help="Which open answers are equal: math, exact or FILE.py:NAME."
+        ),
+    ] = None,
     name: Annotated[
         str | None,
         typer.Option(
@@ -41,7 +47,7 @@ def reparse(
     from mad_store.display.output import emit
 
     result = open_store(store).reparse(
-        runs, function=function, name=name, parser=parser, dry_run=dry_run, by_turn=by_turn
+        runs, function=function, kind=kind, name=name, parser=parser, dry_run=dry_run, by_turn=by_turn
     )
     shown = (
         ("run", "problem", "agent", "round", "before", "after", "gold", "how")

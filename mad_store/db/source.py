@@ -64,12 +64,22 @@ class Source:
         return self.database.backend.named(self._described)
 
     @cached_property
+    def _unusual(self) -> list[tuple[str, str]]:
+        formula = r"kind = 'text' AND gold_text IS NULL AND regexp_matches(gold, '[\\^=]|^[-(\[]*\d')"
+        posed = scan(self.snapshot, "problems")
+        return self.database.tuples(
+            f"SELECT DISTINCT run, kind FROM {posed} WHERE kind = 'essay' OR {formula}"
+        )
+
+    @cached_property
     def essays(self) -> set[str]:
         """The runs that pose an essay."""
-        posed = scan(self.snapshot, "problems")
-        return {
-            run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {posed} WHERE kind = 'essay'")
-        }
+        return {run for run, kind in self._unusual if kind == "essay"}
+
+    @cached_property
+    def maths_as_text(self) -> set[str]:
+        """The runs in which release 0.2.0 took a formula for text."""
+        return {run for run, kind in self._unusual if kind == "text"}
 
     def scope(self, runs: Selectors, options: Options) -> Scope:
         scope = Scope(self, self.matching(runs), options)

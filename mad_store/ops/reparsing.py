@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_TURN = {"run": "string", "problem": "string", "agent": "int64", "round": "int64"}
+_TURN = {"run": "string", "problem": "string", "agent": "int64", "round": "int64", "step": "int64"}
 _CHANGE = _TURN | dict.fromkeys(("before", "after", "gold", "how"), "string")
 _CHANGE |= dict.fromkeys(("correct_before", "correct_after"), "boolean")
 _SUMMARY = dict.fromkeys(("run", "parser_before", "parser"), "string")
@@ -36,6 +36,7 @@ def reparse(
     runs: Selectors = None,
     *,
     function: str | Callable[..., Any] | None = None,
+    kind: str | Callable[..., Any] | None = None,
     name: str | None = None,
     parser: str | None = None,
     dry_run: bool = False,
@@ -43,12 +44,12 @@ def reparse(
 ) -> Table:
     from mad_store.generators.answers.readers import reader
 
-    if parser is not None and (function is not None or name is not None):
-        raise MadError("--parser goes back to a stored reading, so it takes no --function or --name.")
+    if parser is not None and any(given is not None for given in (function, kind, name)):
+        raise MadError("--parser goes back to a stored reading, so it takes no --function, --kind or --name.")
     if name is not None and (not name.strip() or name == "source" or name.startswith("mad-")):
         raise MadError(f'A reading cannot be called "{name}": blank, source and mad-… are taken.')
     in_force = _settled(handle, runs)
-    source = parser if parser is not None else reader(function)
+    source = parser if parser is not None else reader(function, kind)
     reread = _reread(handle, in_force, source)
     name = source if isinstance(source, str) else _free_name(handle, source, name, reread, function is None)
     changes = [change for run in reread.values() for change in run.changes]
