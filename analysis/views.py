@@ -141,7 +141,8 @@ def runs(started: str, catalogue: str) -> str:
             list_distinct([seat.temperature FOR seat IN seats][:agents]) AS temperatures,
             list_min([seat.max_tokens FOR seat IN seats]) AS max_tokens,
             list_min([seat.context FOR seat IN seats]) AS context
-        FROM {started} JOIN {catalogue} USING (run)
+        FROM {catalogue}
+        JOIN (SELECT * EXCLUDE (task, rule, agents, rounds, planned, irregular) FROM {started}) USING (run)
     ), shared AS (
         SELECT *, list_reduce(map_values(shares) || [0], lambda a, b: gcd(a, b)) AS common
         FROM (SELECT *, coalesce(list_aggregate(models, 'histogram'), MAP {{}}) AS shares FROM seated)
