@@ -1,10 +1,7 @@
 """Transformers, in batches. `generate` has one seed and one temperature a batch, so the loop is ours."""
 
 import gc
-import inspect
-import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
 
@@ -14,12 +11,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from mad_store.generators.engines.base import Failure, ModelInfo, ModelSpec, Reply, Request
+from mad_store.generators.engines.batches import ContinuousBatch, Draw, PaddedBatch
 from mad_store.generators.engines.local import Chat, cause, cpu_options, loading, resolve_revision
+from mad_store.generators.engines.prefixes import Prefixes
 from mad_store.generators.engines.turns import did_not_fit, window_of
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.prompts import Message
-
-_PREFILL_TOKENS = 4096  # Prompts go through the model in pieces of this size, which bounds memory.
 
 
 def describe(spec: ModelSpec) -> ModelInfo:
@@ -65,16 +62,6 @@ def _inspect(spec: ModelSpec) -> tuple[ModelInfo, Any, Chat]:
     return info, tokenizer, chat
 
 
-@dataclass(eq=False)
-class _Draw:
-    request: Request
-    prompt: list[int]
-    most: int
-    chance: random.Random
-    tokens: list[int] = field(default_factory=list)
-    log_probability: float = 0.0
-
-
 def sample(logits: Any, temperatures: list[float], top_ps: list[float], chances: list[float]) -> Any:
     """Pick a token a row by inverting its distribution at a chance in (0, 1]. Temperature 0 is greedy."""
     temperature, top_p, chance = logits.new_tensor([temperatures, top_ps, chances]).unsqueeze(-1)
@@ -97,23 +84,27 @@ class TransformersEngine:
             found = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
             device = torch.device(options.pop("device", found))
             on_cuda = device.type == "cuda"
-            self._batch_size = max(1, int(options.pop("batch_size", 64 if on_cuda else 32)))
+            self._batch_size = max(1, int(options.pop("batch_size", 64)))
             self._batch_tokens = 2**18 if on_cuda else 2**15
+            self._prefix_bytes = max(0, int(options.pop("prefix_cache_mib", 4096 if on_cuda else 1024))) << 20
             if device.type == "cpu":
                 options = cpu_options() | options
             logging.disable_progress_bar()
             enable_progress_bars()  # Of downloads, which the line above hides too.
             model = AutoModelForCausalLM.from_pretrained(spec.name, revision=spec.revision, **options)
             self._model = model if "device_map" in options else model.to(device)
-        takes = inspect.signature(model.forward).parameters
-        self._cache_name = "cache" if "cache" in takes else "past_key_values"  # Renamed within version 5.
         ends = model.generation_config.eos_token_id
         self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self.capacity = 4 * self._batch_size
-        self._waiting: list[_Draw] = []
-        self._batch: list[_Draw] = []
+        self._waiting: list[Draw] = []
         self._done: list[Reply | Failure] = []
-        self._cache: Any = None
+        self._batch: Any = self._new_batch()
+
+    def _new_batch(self) -> PaddedBatch | ContinuousBatch:
+        limits = self._model, self._batch_size, self._batch_tokens
+        if ContinuousBatch.suits(self._model):
+            return ContinuousBatch(*limits, Prefixes(self._prefix_bytes))
+        return PaddedBatch(*limits)
 
     def submit(self, request: Request) -> None:
         try:
@@ -125,15 +116,14 @@ class TransformersEngine:
             self._done.append(did_not_fit(request, len(prompt)))
         else:
             most = min(request.max_tokens, self._window - len(prompt))
-            self._waiting.append(_Draw(request, prompt, most, random.Random(request.seed)))
+            self._waiting.append(Draw(request, prompt, most))
 
     def poll(self) -> list[Reply | Failure]:
         try:
             with torch.inference_mode():
-                if self._batch:
-                    self._step()
-                elif self._waiting:
-                    self._start()
+                busy = self._batch.draws or self._waiting
+                if busy and (logits := self._batch.step(self._waiting)) is not None:
+                    self._advance(self._batch.draws, logits)
         except torch.OutOfMemoryError:
             self._shrink()
         except (RuntimeError, TypeError, LookupError, ValueError) as error:
@@ -144,58 +134,26 @@ class TransformersEngine:
         done, self._done = self._done, []
         return done
 
-    def _start(self) -> None:
-        """Batch the oldest request with those nearest in length, since padding costs as much as text."""
-        length = len(self._waiting[0].prompt)
-        width = most = 0
-        for draw in sorted(self._waiting, key=lambda draw: abs(len(draw.prompt) - length))[
-            : self._batch_size
-        ]:
-            width, most = max(width, len(draw.prompt)), max(most, draw.most)
-            if self._batch and (len(self._batch) + 1) * (width + most) > self._batch_tokens:
-                break
-            self._batch.append(draw)
-            self._waiting.remove(draw)
-        width = max(len(draw.prompt) for draw in self._batch)
-        rows = [[-1] * (width - len(draw.prompt)) + draw.prompt for draw in self._batch]
-        padded = torch.tensor(rows, device=self._model.device)
-        self._unread, self._mask, self._cache = padded.clamp(min=0), (padded >= 0).long(), None
-
-    def _step(self) -> None:
-        """Read the next piece of the prompts, or add one token to every draw."""
-        piece = self._unread[:, : max(1, _PREFILL_TOKENS // len(self._batch))]
-        self._unread = self._unread[:, piece.shape[1] :]
-        mask = self._mask[:, : self._mask.shape[1] - self._unread.shape[1]]
-        output = self._model(
-            input_ids=piece,
-            attention_mask=mask,
-            position_ids=(mask.cumsum(-1) - 1).clamp(min=0)[:, -piece.shape[1] :],
-            use_cache=True,
-            logits_to_keep=1,
-            **{self._cache_name: self._cache},
-        )
-        self._cache = output[self._cache_name]
-        if self._unread.shape[1]:
-            return
-        logits = output.logits[:, -1].float()
+    def _advance(self, draws: list[Draw], logits: Any) -> None:
+        """Add one token to every draw."""
         if logits.isnan().any():
             raise RuntimeError('its scores are not numbers. Set the engine option dtype to "float32".')
         tokens = sample(
             logits,
-            [draw.request.temperature for draw in self._batch],
-            [draw.request.top_p for draw in self._batch],
-            [1 - draw.chance.random() for draw in self._batch],
+            [draw.request.temperature for draw in draws],
+            [draw.request.top_p for draw in draws],
+            [1 - draw.chance.random() for draw in draws],
         )
         log_probabilities = logits.log_softmax(-1).gather(-1, tokens)[:, 0].tolist()
-        going = []
-        for row, (draw, token) in enumerate(zip(self._batch, tokens[:, 0].tolist(), strict=True)):
+        going, ended = [], []
+        for row, (draw, token) in enumerate(zip(draws, tokens[:, 0].tolist(), strict=True)):
             draw.tokens.append(token)
             draw.log_probability += log_probabilities[row]
             cut = token not in self._ends
             if cut and len(draw.tokens) < draw.most:
                 going.append(row)
             else:
-                self._done.append(
+                ended.append(
                     self._chat.reply(
                         draw.request,
                         len(draw.prompt),
@@ -204,29 +162,25 @@ class TransformersEngine:
                         "length" if cut else "stop",
                     )
                 )
-        finished = len(going) < len(self._batch)
-        self._batch = [self._batch[row] for row in going]
-        if going and finished:
-            self._cache.reorder_cache(torch.tensor(going, device=tokens.device))
-        self._unread = tokens[going]
-        self._mask = torch.nn.functional.pad(self._mask[going], (0, 1), value=1)
+        self._batch.keep(going)
+        self._done += ended
 
     def _shrink(self) -> None:
-        """Out of memory: begin the batch's draws again, fewer at a time."""
-        batch, self._batch, self._cache = self._batch, [], None
-        if len(batch) == 1:
-            reason = f"{self._name} ran out of memory on one turn. Give a smaller --context or --max-tokens."
-            self._done.append(Failure(id=batch[0].request.id, reason=reason))
+        """Out of memory: begin the batch's draws again, without kept prefixes and then fewer at a time."""
+        draws = self._batch.draws
+        if self._prefix_bytes and isinstance(self._batch, ContinuousBatch):
+            self._prefix_bytes = 0
+        elif len(draws) > 1:
+            self._batch_tokens = sum(draw.span for draw in draws) // 2
         else:
-            self._batch_tokens = sum(len(draw.prompt) + draw.most for draw in batch) // 2
-            self._waiting[:0] = [
-                _Draw(draw.request, draw.prompt, draw.most, random.Random(draw.request.seed))
-                for draw in batch
-            ]
+            reason = f"{self._name} ran out of memory on one turn. Give a smaller --context or --max-tokens."
+            self._done.append(Failure(id=draws.pop().request.id, reason=reason))
+        self._waiting[:0] = [Draw(draw.request, draw.prompt, draw.most) for draw in draws]
+        self._batch = self._new_batch()
 
     def close(self) -> None:
-        self._model = self._cache = None
-        self._waiting, self._batch = [], []
+        self._model = self._batch = None
+        self._waiting = []
         gc.collect()
         if torch.cuda.is_initialized():
             torch.cuda.empty_cache()

@@ -1,9 +1,11 @@
 """The decoding loop against `generate`, on every device that is here, and awkward chat templates."""
 
 import math
+import random
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from mad_store.generators.engines import describe
 from mad_store.generators.engines.base import Failure, ModelSpec
@@ -21,6 +23,15 @@ DEVICES = [
 TEXTS = ["a" * n + str(n) for n in (1, 300, 40, 7, 150, 2, 90, 220)]
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On models this small, threads spend their time waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def local(folder, **spec):
     return opened(folder, engine="transformers", **spec)
 
@@ -31,13 +42,13 @@ def local(folder, **spec):
     [{}, {"family": "mistral", "sliding_window": 16}, {"family": "gpt2"}],
     ids=["llama", "sliding", "gpt2"],
 )
-def test_a_padded_batch_equals_generate_one_by_one(tmp_path, monkeypatch, device, kind):
+def test_a_batch_equals_generate_one_by_one(tmp_path, monkeypatch, device, kind):
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
-    monkeypatch.setattr("mad_store.generators.engines.transformers_engine._PREFILL_TOKENS", 500)
+    monkeypatch.setattr("mad_store.generators.engines.batches.PREFILL_TOKENS", 100)
     random_model(tmp_path, **kind)
     requests = [request(text, id=n, max_tokens=4 + 3 * n) for n, text in enumerate(TEXTS)]
-    with local(tmp_path, engine_options={"device": device, "dtype": "float32"}) as engine:
+    with local(tmp_path, engine_options={"device": device, "dtype": "float32", "batch_size": 3}) as engine:
         replies = ask(engine, *requests)
     tokenizer, model = AutoTokenizer.from_pretrained(tmp_path), AutoModelForCausalLM.from_pretrained(tmp_path)
     for sent, reply in zip(requests, replies, strict=True):
@@ -80,6 +91,42 @@ def test_a_draw_keeps_its_seed_and_temperature_in_any_batch(tmp_path, device):
         assert [reply.completion for reply in ask(engine, *requests)] == alone
 
 
+@pytest.mark.parametrize("device", DEVICES)
+def test_no_prefix_is_read_twice(tmp_path, device):
+    def converse(**options):
+        read = []
+        with local(tmp_path, engine_options={"device": device, "dtype": "float32"} | options) as engine:
+            engine._model.register_forward_pre_hook(
+                lambda _, __, named: read.append(named["input_ids"].numel()), with_kwargs=True
+            )
+            first, twin = ask(engine, request("a" * 100), request("a" * 100, id=1))
+            messages = [*request("a" * 100).messages, {"role": "assistant", "content": first.completion}]
+            (second,) = ask(engine, replace(request(), messages=[*messages, *request("More.").messages]))
+        return [first.completion, twin.completion, second.completion], sum(read)
+
+    random_model(tmp_path, template=PLAIN.replace("}}: {{", "}}:{{"))
+    (texts, read), (unshared_texts, unshared) = converse(), converse(prefix_cache_mib=0)
+    prompt, reply = len("user:\nassistant:") + 100, 11  # The last token of a reply is never read.
+    assert texts == unshared_texts
+    assert unshared - read == (prompt - 1) + (prompt + reply)
+
+
+def test_kept_prefixes_stay_within_their_memory_and_true():
+    from mad_store.generators.engines.prefixes import Prefixes
+
+    def states(tokens):  # Each token's state tells its whole prefix.
+        values = [float(hash(tuple(tokens[: at + 1])) % 10**6) for at in range(len(tokens))]
+        return [torch.tensor(values).view(1, -1, 1)]
+
+    prefixes, chance = Prefixes(size=20 * 4), random.Random(0)
+    for _ in range(300):
+        tokens = chance.choices([0, 1], k=chance.randint(1, 25))
+        for known in prefixes.longest(tokens):
+            assert known.equal(states(tokens[: known.shape[1]])[0])
+        prefixes.keep(tokens, states(tokens))
+        assert prefixes.longest(tokens)[0].equal(states(tokens[:20])[0])
+
+
 def test_the_accelerator_is_the_default_and_is_freed(tmp_path):
     import weakref
 
@@ -90,13 +137,14 @@ def test_the_accelerator_is_the_default_and_is_freed(tmp_path):
     assert weights() is None
 
 
-def test_running_out_of_memory_costs_only_the_turn_that_cannot_fit(tmp_path):
+@pytest.mark.parametrize("kind", [{}, {"family": "mistral", "sliding_window": 16}], ids=["llama", "sliding"])
+def test_running_out_of_memory_costs_only_the_turn_that_cannot_fit(tmp_path, kind):
     def scarce(module, arguments, named):
-        if named["attention_mask"].numel() > 300:
+        if named.get("attention_mask", named["input_ids"]).numel() > 300:
             raise torch.OutOfMemoryError
 
     requests = [request(text, id=n, seed=n, temperature=1) for n, text in enumerate(TEXTS)]
-    with local(random_model(tmp_path), engine_options={"dtype": "float32"}) as engine:
+    with local(random_model(tmp_path, **kind), engine_options={"dtype": "float32"}) as engine:
         expected = [reply.completion for reply in ask(engine, *requests)]
         engine._model.register_forward_pre_hook(scarce, with_kwargs=True)
         replies = ask(engine, *requests)
@@ -152,6 +200,16 @@ def test_reasoning_that_the_template_opened_is_kept_as_reasoning(tmp_path):
 def test_settings_that_cannot_be_met(tmp_path, spec, message):
     with pytest.raises(MadError, match=message):
         local(random_model(tmp_path), **spec)
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
+def test_a_cpu_without_bfloat16_uses_float32(tmp_path, monkeypatch, native, dtype):
+    from transformers import AutoModelForCausalLM
+
+    AutoModelForCausalLM.from_pretrained(random_model(tmp_path), dtype="bfloat16").save_pretrained(tmp_path)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    with local(tmp_path, engine_options={"device": "cpu"}) as engine:
+        assert engine._model.dtype == dtype
 
 
 def test_a_hub_name_is_resolved_to_its_commit():
