@@ -2,6 +2,7 @@ import importlib.util
 import json
 import logging
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ def pytest_runtest_setup(item):
     present = {
         "shared": DATA.is_dir,
         "vllm": lambda: importlib.util.find_spec("vllm"),
+        "gguf": lambda: shutil.which("llama-server") and shutil.which("ollama"),
         "model": lambda: importlib.util.find_spec("transformers"),
     }
     for marker, found in present.items():

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from msgspec.structs import replace
 
 from mad_store.generators.engines.base import Request
+from mad_store.generators.engines.endpoint import Refused
 
 
 class Shortening:
@@ -40,6 +41,9 @@ class Shortening:
             return False
         messages = list(request.messages)
         at = min(int(messages[0]["role"] == "system"), len(messages) - 1)
-        messages[at] = {"role": messages[at]["role"], "content": "x x " + messages[at]["content"]}
-        again = await self._count(replace(request, messages=messages))
+        messages[at] = {"role": messages[at]["role"], "content": "x " * 4 + messages[at]["content"]}
+        try:
+            again = await self._count(replace(request, messages=messages))
+        except Refused:  # Then it refuses what does not fit.
+            return False
         return again is not None and again <= tokens

@@ -138,3 +138,18 @@ def test_a_second_value_for_one_option_is_refused(mad):
     result = mad("run", "--model", "m", "--task", "arithmetic", "--temperature", 0.2, "--temperature=1")
     assert result.code == 2
     assert "--temperature takes one value" in result.err
+
+
+def test_a_run_that_the_release_began_without_a_window_goes_on_so(tmp_path):
+    """It ran one of two shards on llama.cpp, whose window that release did not read."""
+
+    class LlamaCpp(MockServer):
+        def route(self, path, body, headers):
+            listed = {"data": [{"id": "mock", "owned_by": "llamacpp", "meta": {"n_ctx": 4096}}]}
+            return (200, listed, {}) if path == "/v1/models" else super().route(path, body, headers)
+
+    store = Store(shutil.copytree(Path(__file__).parents[2] / "stores" / "windowless.mad", tmp_path / "old"))
+    with LlamaCpp(vllm=False) as server:
+        assert store.run(**RUN, base_url=server.url).stored.to_list() == [2]
+        store.run(**RUN, base_url=server.url, name="new")
+    assert [body["max_tokens"] for body in server.requests] == [2048] * 2 + [256] * 4

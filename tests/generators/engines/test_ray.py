@@ -1,15 +1,17 @@
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
+from mad_store.generators.engines.base import ModelSpec
 from mad_store.schemas.errors import MadError
-from tests.generators.engines.helpers import collect, opened, request
-from tests.servers import SMALL, dead_url
+from tests.generators.engines.helpers import collect, request
+from tests.servers import SMALL, MockServer, dead_url
 
 ray = pytest.importorskip("ray")
 
-from mad_store.generators.engines.ray_pool import connect, layout  # noqa: E402
+from mad_store.generators.engines.ray_pool import RayPool, connect, layout  # noqa: E402
 
 GPUS = [{"CPU": 4}, {"CPU": 32, "GPU": 4}, {"CPU": 8, "GPU": 2}]
 
@@ -48,15 +50,18 @@ def cluster():
     ray.shutdown()
 
 
-@pytest.mark.model
+def pooled(name, server, **options):
+    return RayPool(ModelSpec(name=name, base_url=server.url, engine_options=options), "local")
+
+
 def test_a_local_cluster_stays_on_this_machine(cluster):
     assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
     assert "dashboard" not in ray._private.worker._global_node.all_processes
 
 
-@pytest.mark.model
 def test_turns_are_spread_and_a_killed_worker_loses_none(cluster, caplog, capfd):
-    with opened(SMALL, engine="transformers", engine_options={"replicas": 2}, ray="local") as pool:
+    """The workers hold an engine that is quick to start. The last test gives them a real model."""
+    with MockServer() as server, closing(pooled("mock", server, replicas=2)) as pool:
         while not all(worker.capacity for worker in pool.workers):
             pool.poll()
         for n in range(6):
@@ -65,9 +70,7 @@ def test_turns_are_spread_and_a_killed_worker_loses_none(cluster, caplog, capfd)
         assert [len(worker.held) for worker in pool.workers] == [3, 3]
         os.kill(pool.workers[0].pid, signal.SIGKILL)
         replies = collect(pool, 6)
-        assert [(r.id, r.completion) for r in replies] == [
-            (n, "The capital of France is Paris.") for n in range(6)
-        ]
+        assert [(r.id, r.completion) for r in replies] == [(n, "The answer is 4.") for n in range(6)]
         assert "worker was lost" in caplog.text
         while not all(worker.capacity for worker in pool.workers):
             assert pool.poll() == []
@@ -75,10 +78,9 @@ def test_turns_are_spread_and_a_killed_worker_loses_none(cluster, caplog, capfd)
     assert capfd.readouterr().out == ""
 
 
-@pytest.mark.model
 def test_a_model_that_does_not_load_ends_the_run(cluster):
-    with pytest.raises(MadError, match="is no folder"):
-        opened("no/such/model", engine="transformers", ray="local")
+    with MockServer() as server, pytest.raises(MadError, match=r"failed 3 times.*has no model"):
+        pooled("no/such/model", server)
 
 
 @pytest.mark.model

@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from mad_store.generators.engines import describe
+from mad_store.generators.engines.base import ModelSpec
+from mad_store.schemas.errors import MadError
 from tests.generators.engines.helpers import ask, opened, request
 
 pytestmark = pytest.mark.vllm
@@ -33,6 +36,35 @@ def test_models_load_one_after_another_after_ibis_and_leave_stdout_clean(model, 
     assert text == "The capital of France is Paris."
     assert persona_tokens >= 5
     assert first_freed and second_freed
+
+
+@pytest.mark.parametrize(("native", "dtype"), [(True, None), (False, "float32")])
+def test_a_cpu_without_bfloat16_uses_float32(monkeypatch, native, dtype):
+    from mad_store.generators.engines.vllm_engine import default_options
+
+    monkeypatch.setattr("torch.cpu._is_avx512_bf16_supported", lambda: native)
+    monkeypatch.setattr("vllm.platforms.current_platform.is_cpu", lambda: True)
+    assert default_options().get("dtype") == dtype
+
+
+def test_a_window_that_would_be_picked_at_loading_is_refused(model):
+    with pytest.raises(MadError, match="--context"):
+        describe(ModelSpec(name=model, engine="vllm", engine_options={"max_model_len": -1}))
+
+
+def test_a_text_that_the_guard_against_loops_ended_is_cut_off(model):
+    from transformers import AutoTokenizer
+
+    from mad_store.generators.engines.local import Chat
+
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    chat = Chat(
+        ModelSpec(name=model),
+        tokenizer,
+        lambda messages: tokenizer.apply_chat_template(messages)["input_ids"],
+    )
+    reply = chat.reply(request(), 30, tokenizer.encode("1 1 1"), -1.0, "repetition")
+    assert (reply.completion, reply.overflow, reply.truncated) == ("1 1 1", False, True)
 
 
 def test_the_servers_own_window(model, served):
