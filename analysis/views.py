@@ -47,6 +47,8 @@ class RunFacts(NamedTuple):
     retracted: str | None
     lenders: list[str] | None
     """The runs whose turns an assembled ensemble seats."""
+    arms: list[str | None] | None
+    """The seats' labels in a study file, which tell apart two settings of one model."""
 
 
 def literal(text: str) -> str:
@@ -104,10 +106,12 @@ def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
         WHERE value IS NOT NULL GROUP BY run
     ), listed AS (
         SELECT *, lenders IS NOT NULL AS assembled,
+            if(list_count(seat_labels) > 0, seat_labels, NULL) AS arms,
             if(irregular, NULL, planned * agents * rounds) AS planned_turns
         FROM (
             SELECT run, task, rule, agents, rounds, planned, irregular,
-                if(seats[1].source_run IS NULL, NULL, [seat.source_run FOR seat IN seats]) AS lenders
+                if(seats[1].source_run IS NULL, NULL, [seat.source_run FOR seat IN seats]) AS lenders,
+                [seat.label FOR seat IN seats] AS seat_labels
             FROM {runs}
         )
         JOIN (SELECT unnest({from_json(sizes, shape)}, recursive := true)) USING (run)

@@ -1,6 +1,7 @@
 """The definitions of votes as plain loops over `tests.random_stores.Run`: the reference for the queries."""
 
 import math
+from collections import defaultdict
 from decimal import Decimal
 from statistics import mean
 
@@ -29,19 +30,55 @@ def skill(turn, run, calibration, in_sample):
     return mean(draws.values())
 
 
-def weigher(rule, run, problem, calibration=None, in_sample=False, options=10):
+def dawid_skene(run, round, options):
+    """Each voter's p, by EM over the ballots of one round."""
+    tasks = [
+        (camps(turns), len(problem.choices or ()) or options)
+        for problem in run.problems
+        if (last := last_round(run, problem))
+        and len(turns := [t for t in turns_of(run, problem) if t.round == (round or last)]) == len(run.seats)
+    ]
+    beliefs = [[len(camp) / sum(map(len, found)) for camp in found] for found, _ in tasks]
+    p = {}
+    for _ in range(200):
+        credit = defaultdict(list)
+        for (found, _), belief in zip(tasks, beliefs, strict=True):
+            for camp, chance in zip(found, belief, strict=True):
+                for turn in camp:
+                    credit[turn.model, turn.persona].append(chance)
+        before, p = p, {voter: min(max(sum(own) / len(own), 0.02), 0.98) for voter, own in credit.items()}
+        if before and all(abs(p[voter] - before[voter]) < 1e-6 for voter in p):
+            break
+        beliefs = []
+        for found, k in tasks:
+            # The chance of these ballots if each answer is the truth, or else one that nobody gave.
+            *likely, other = (
+                math.prod(
+                    p[turn.model, turn.persona]
+                    if camp is truth
+                    else (1 - p[turn.model, turn.persona]) / (k - 1)
+                    for camp in found
+                    for turn in camp
+                )
+                for truth in [*found, None]
+            )
+            beliefs.append([one / (sum(likely) + other * max(k - len(found), 0)) for one in likely])
+    return p
+
+
+def weigher(rule, run, problem, calibration=None, in_sample=False, options=10, inferred=None):
     def weight(turn):
         if callable(rule):
             return rule(turn)
         if rule == "confidence":
             return turn.confidence
-        if rule not in ("accuracy", "log-odds", "log-odds-multiclass"):
+        if rule not in ("accuracy", "log-odds", "log-odds-multiclass", "dawid-skene"):
             return 1
-        p = skill(turn, run, calibration, in_sample)
+        p = inferred[turn.model, turn.persona] if inferred else skill(turn, run, calibration, in_sample)
         if rule == "accuracy":
             return p
         p = min(max(p, 0.02), 0.98)
-        others = (len(problem.choices or ()) or options) - 1 if rule == "log-odds-multiclass" else 1
+        others = (len(problem.choices or ()) or options) - 1 if rule != "log-odds" else 1
         return math.log(p * others / (1 - p))
 
     return weight
@@ -61,14 +98,19 @@ def camps(turns):
 
 
 def decide(turns, seats, problem, rule, ties="first", weight=lambda turn: 1):
+    tie = False
     if rule == "oracle":
         leaders = sorted((turn for turn in turns if turn.correct), key=lambda turn: turn.agent)[:1]
     else:
-        least = {"majority": seats // 2 + 1, "unanimous": seats}.get(rule, 0)
-        totals = [(sum(map(weight, camp)), camp[0]) for camp in camps(turns) if len(camp) >= least]
-        leaders = [first for total, first in totals if total >= max(total for total, _ in totals) - 1e-9]
-        leaders.sort(key=lambda turn: (turn.agent, turn.round))
-    tie = len(leaders) > 1
+        least = {"majority": seats // 2 + 1, "unanimous": seats, "at-least(0.5)": seats / 2}.get(rule, 0)
+        totals = [(sum(map(weight, camp)), camp) for camp in camps(turns) if len(camp) >= least]
+        if rule == "best-of(confidence)":
+            best = max((turn.confidence for _, camp in totals for turn in camp), default=None)
+            totals = [(1, top) for _, camp in totals if (top := [t for t in camp if t.confidence == best])]
+        level = [camp for total, camp in totals if total >= max(total for total, _ in totals) - 1e-9]
+        tie = len(level) > 1
+        speakers = ([turn for turn in camp if weight(turn)] or camp * (not tie) for camp in level)
+        leaders = sorted((camp[0] for camp in speakers if camp), key=lambda turn: (turn.agent, turn.round))
     winner = None if not leaders or (tie and ties == "wrong") else leaders[0]
     result = {"answer": winner and winner.answer, "tie": tie, "correct": None, "score": None, "split": None}
     if problem.gold is not None:
@@ -87,6 +129,8 @@ def votes(run, rule=None, round=None, ties="first", **learning):
     """The vote of each problem that is not left out, by the problem's id."""
     rule = rule or ("majority" if run.protocol == "sequential" else "plurality")
     found = {}
+    if rule == "dawid-skene":
+        learning["inferred"] = dawid_skene(run, round, learning.get("options", 10))
     for problem in run.problems:
         last = last_round(run, problem)
         voted = last and (round or last)
@@ -134,8 +178,13 @@ def summary(run, found):
     }
 
 
+def rows_of(table):
+    return table.to_pyarrow().to_pylist()
+
+
 def assert_rows(rows, expected):
-    """The rows equal the expected ones, in order, in every column that those have."""
+    """The rows, or a table's, equal the expected ones, in order, in every column that those have."""
+    rows = rows if isinstance(rows, list) else rows_of(rows)
     assert len(rows) == len(expected), (rows, expected)
     for row, wanted in zip(rows, expected, strict=True):
         for name, value in wanted.items():
@@ -145,3 +194,11 @@ def assert_rows(rows, expected):
                 and math.isclose(row[name], value, abs_tol=1e-9)
             )
             assert close or row[name] == value, (name, row, wanted)
+
+
+def tokens(turns):
+    return total(count for turn in turns for count in (turn.prompt_tokens, turn.completion_tokens))
+
+
+def default_rule(run):
+    return "majority" if run.protocol == "sequential" else "plurality"

@@ -8,6 +8,9 @@ import random
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from msgspec.structs import replace
+
+from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import RunAmended, Seat
 
@@ -51,6 +54,8 @@ class Run:
     max_tokens: int | None = 50
     seed: int | None = None
     turns: list[Turn] = field(default_factory=list)
+    parser: str | None = None
+    """An earlier parser to pass the answers off as, whose near numbers are one answer."""
 
 
 def equal(a, b):
@@ -77,7 +82,7 @@ def random_problems(rng, count=20, task="quiz"):
 def random_run(rng, name, protocol, seats, rounds, problems, *, shape="full", known=True, task="quiz"):
     """`shape` is full, partial (generation stopped) or ragged (problems end early, or lack a last seat)."""
     seats = [seat if isinstance(seat, tuple) else (seat, None) for seat in seats]
-    run = Run(name, protocol, seats, rounds, problems, task, complete=shape != "partial")
+    run = Run(name, protocol, seats, rounds, problems, task, complete=shape != "partial", parser="mad-2")
     for problem in problems:
         places = [(round, agent) for round in range(1, rounds + 1) for agent in range(len(seats))]
         if shape != "full" and rng.random() < 0.4:
@@ -131,15 +136,19 @@ def events(run):
     kept = ("overflow", "truncated", "confidence", "prompt_tokens", "completion_tokens", "seconds", "origin")
     for turn in run.turns:
         facts = {name: getattr(turn, name) for name in kept}
-        yield recording.take_turn(
+        taken = recording.take_turn(
             start, posed[turn.problem], turn.agent, turn.round, turn.completion, **facts
         )
+        if run.parser:
+            taken = replace(taken, parser=run.parser, answer=turn.answer)
+            taken = taken if turn.correct is None else replace(taken, correct=turn.correct)
+        yield taken
     if run.complete:
         yield RunAmended(run=run.name, kind="finished")
 
 
 def fill(store, runs):
-    store._ingest(event for run in runs for event in events(run))
+    Handle(store.path).ingest(event for run in runs for event in events(run))
     return store
 
 

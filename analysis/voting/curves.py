@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from mad_store.analysis.frames import Column, Frame, changes, ratio, sums
 from mad_store.analysis.voting import accuracy, deciding, subsets
 from mad_store.analysis.voting.intervals import wilson
 from mad_store.analysis.voting.polls import LOST, Poll, polls
+from mad_store.analysis.voting.rules import RULES
 from mad_store.analysis.voting.stopping import TOKENS
 from mad_store.analysis.voting.weighing import Rule, weigh
 from mad_store.schemas.errors import MadError
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.outcomes import Assignment
     from mad_store.analysis.scope import Scope
+
+logger = logging.getLogger(__name__)
 
 # Every k would cost the square of the number of samples.
 _STEPS = [*range(1, 16), *(2**power for power in range(4, MAX_AGENTS.bit_length()))]
@@ -210,12 +214,25 @@ def _curve(scope: Scope, rules: Assignment, asked: Sequence[int]) -> Frame:
     return own.select("run", "rule").add(**rows.columns)
 
 
+def _unjudged(scope: Scope, rules: Assignment) -> Assignment:
+    """No judge saw a subset, so a run that has one votes as in the rounds before its judge speaks."""
+    if scope.options.rule and any(rule.built_in is RULES["judge"] for rule, _ in rules):
+        raise MadError(
+            "The rule judge has no curve, since no judge saw a subset of the seats. Choose another."
+        )
+    return [(Rule("plurality") if rule.built_in is RULES["judge"] else rule, runs) for rule, runs in rules]
+
+
 def curve(scope: Scope, sizes: Sequence[int] | None) -> Table:
     """A row per run, rule and k. Tokens are means per problem."""
     if sizes and min(sizes) < 1:
         raise MadError(f"--k counts samples, so it is at least 1, not {min(sizes)}.")
-    curves = [_curve(scope, rules, sizes or ()) for rules in accuracy.side_by_side(scope)]
-    rows = accuracy.in_order(curves)
+    rows = accuracy.in_order(
+        [_curve(scope, _unjudged(scope, one), sizes or ()) for one in accuracy.side_by_side(scope)]
+    )
     if missing := sorted(set(sizes or ()) - set(rows["k"].tolist())):
-        raise MadError(f"--k {missing[0]}: no selected run has so many unaided seats on a finished problem.")
+        fault = f"--k {missing[0]}: no selected run has so many unaided seats on a finished problem."
+        if len(missing) == len(set(sizes or ())):
+            raise MadError(fault)
+        logger.warning(fault)
     return scope.table(rows)

@@ -27,6 +27,7 @@ class Lender(NamedTuple):
     task: str | None
     model: str | None
     persona: str | None
+    label: str | None
     draws: list[str]
 
 
@@ -40,7 +41,7 @@ def lenders(scope: Scope, problems: Table | None = None) -> Table:
     )
     runs = scope.runs.filter(~scope.runs.assembled).select("run", "task", "rounds")
     rows = turns.join(runs, "run").join(
-        scope.seats.select("run", "agent", "model", "persona"), ["run", "agent"]
+        scope.seats.select("run", "agent", "model", "persona", "label"), ["run", "agent"]
     )
     order = [ibis.desc("problems"), rows.rounds > 1, "run", "agent", "round"]
     return rows.order_by(order).select(*Lender._fields)

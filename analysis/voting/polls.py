@@ -132,7 +132,9 @@ class Poll:
         if earlier:  # A tie goes to the lowest seat, and then to the earliest round.
             rows = rows[np.lexsort((turns["agent"][rows], vote))]
         needs = (*reads, *skill.VOTER * ("skill" in reads or "inferred" in reads))
-        names = dict.fromkeys(("run", *_ALWAYS, *needs, *["problem_key"] * ("skill" in reads)))
+        names = dict.fromkeys(
+            ("run", *_ALWAYS, *needs, *["problem_key"] * ("skill" in reads), *["arm"] * ("arm" in turns))
+        )
         ballots = turns.select(*(name for name in names if name not in ADDED)).take(rows).add(vote=vote)
         choice = ballots["answer"]
         if numbers.any_fine(turns.texts("answer")):
@@ -208,7 +210,7 @@ def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] 
     wanted = [*_ALWAYS, *columns, *rule.reads]
     if rule.learns:
         wanted += skill.EVIDENCE
-    if "inferred" in rule.reads:
+    if voters := rule.learns or "inferred" in rule.reads:
         wanted += skill.VOTER
     if any(run.irregular for run in scope.facts.values()):
         wanted.append("ballot")
@@ -217,7 +219,7 @@ def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] 
     # A user's window may span runs.
     parts = [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH)
     for part, turns in read_ahead(parts, wanted):
-        yield Poll(part, lookups, turns, round)
+        yield Poll(part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round)
 
 
 def _check(scope: Scope, rule: Rule) -> None:

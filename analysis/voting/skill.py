@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +13,7 @@ from mad_store.analysis.voting.deciding import highest, tally
 
 if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
+    from mad_store.analysis.views import RunFacts
 
 VOTER = ("model", "persona")
 EVIDENCE = (*VOTER, "problem_key", "unaided", "edited")
@@ -24,17 +27,17 @@ def calibration(teachers: Scope) -> Frame:
     return teachers.frame(
         teachers.sql("""
         WITH shown AS NOT MATERIALIZED (
-            SELECT task, t.model, t.persona, problem_key, draw, origin, correct
-            FROM turns AS t JOIN runs USING (run)
+            SELECT task, t.model, t.persona, seats.label AS arm, problem_key, draw, origin, correct
+            FROM turns AS t JOIN runs USING (run) JOIN seats USING (run, agent)
             WHERE unaided AND correct IS NOT NULL AND agent < agents AND NOT edited
         ), copies AS (
-            SELECT task, model, persona, problem_key, draw, bool_or(correct) AS correct
+            SELECT task, model, persona, arm, problem_key, draw, bool_or(correct) AS correct
             FROM shown WHERE origin IS NOT NULL GROUP BY ALL
         ), own AS NOT MATERIALIZED (FROM shown WHERE origin IS NULL)
-        SELECT task, model, persona, problem_key, count_if(correct)::BIGINT AS "right", count(*) AS taken
+        SELECT task, model, persona, arm, problem_key, count_if(correct)::BIGINT AS "right", count(*) AS taken
         FROM (
-            SELECT task, model, persona, problem_key, correct FROM own UNION ALL
-            SELECT task, model, persona, problem_key, correct FROM copies
+            SELECT task, model, persona, arm, problem_key, correct FROM own UNION ALL
+            SELECT task, model, persona, arm, problem_key, correct FROM copies
             ANTI JOIN (FROM own SEMI JOIN copies USING (problem_key)) AS o
             ON o.draw = copies.draw AND o.problem_key = copies.problem_key
                 AND o.task IS NOT DISTINCT FROM copies.task
@@ -43,9 +46,21 @@ def calibration(teachers: Scope) -> Frame:
     )
 
 
+def with_arms(turns: Frame, runs: Collection[RunFacts]) -> Frame:
+    """Add each seat's `arm`, if any run has some."""
+    if not any(run.arms for run in runs):
+        return turns
+    arms = [run.arms or [None] for run in runs]
+    sizes = np.array([len(seats) for seats in arms])
+    seat = (np.cumsum(sizes) - sizes)[turns["run"]] + np.minimum(turns["agent"], sizes[turns["run"]] - 1)
+    return turns.add(arm=Column.of_texts(itertools.chain(*arms)).take(seat))
+
+
 def own_evidence(turns: Frame, debating: np.ndarray) -> Frame:
     shown = turns["unaided"] & turns.known("correct") & ~turns["edited"] & debating
-    return turns.select("run", *VOTER, "problem_key").add(right=turns["correct"] & shown, taken=shown)
+    return turns.select("run", *VOTER, "problem_key", *["arm"] * ("arm" in turns)).add(
+        right=turns["correct"] & shown, taken=shown
+    )
 
 
 def skill(ballots: Frame, evidence: Frame, *, in_sample: bool) -> Column:
@@ -56,11 +71,18 @@ def skill(ballots: Frame, evidence: Frame, *, in_sample: bool) -> Column:
         ours, theirs, size = keys(ballots, evidence, names)
         return [np.bincount(theirs, evidence[name], size)[ours] for name in ("right", "taken")]
 
-    right, taken = totals(*voter)
-    if not in_sample:
-        right_here, taken_here = totals(*voter, "problem_key")
-        right, taken = right - right_here, taken - taken_here
-    return ratio(right, taken)
+    def share(*names: str) -> Column:
+        right, taken = totals(*names)
+        right_here, taken_here = (0, 0) if in_sample else totals(*names, "problem_key")
+        return ratio(right - right_here, taken - taken_here)
+
+    pooled = share(*voter)
+    if "arm" not in ballots:
+        return pooled
+    own = share(*voter, "arm")  # Two settings of one model are two voters, where there is evidence of each.
+    return Column.of_numbers(
+        np.where(own.mask() & ballots.known("arm"), own.values, pooled.values), pooled.mask()
+    )
 
 
 def listed_options(scope: Scope) -> Frame:
@@ -81,8 +103,8 @@ def inferred(ballots: Frame, pool: np.ndarray) -> Column:
     A voter is right with probability p, and otherwise picks evenly among the other `options`. `pool` says
     which ballots learn together. Each pool stops by itself, so that none depends on another.
     """
-    pooled = ballots.select(*VOTER).add(pool=pool)
-    voters, _, size = keys(pooled, pooled.take(slice(0)), ("pool", *VOTER))
+    pooled = ballots.select(*VOTER, *["arm"] * ("arm" in ballots)).add(pool=pool)
+    voters, _, size = keys(pooled, pooled.take(slice(0)), list(pooled.columns))
     voters = (np.cumsum(np.bincount(voters, minlength=size) > 0) - 1)[voters]
     p = np.full(int(voters.max(initial=-1)) + 1, np.nan)
     pool_of = highest(voters, pool, len(p), 0)

@@ -50,6 +50,10 @@ def assemble(
     if matched:  # A control that repeated the debate's opening turns would not be independent of it.
         own = {draw for row in handle.rows(ensembles.lenders(matched)) for draw in row["draws"]}
         found = [lender for lender in found if own.isdisjoint(lender.draws)]
+        # Of a model's several settings, it takes those of the debate if any run has them.
+        arms = {(seat.model, seat.label) for seat in debate.seats} & {(one.model, one.label) for one in found}
+        labelled = {model for model, label in arms if label}
+        found = [one for one in found if one.model not in labelled or (one.model, one.label) in arms]
     lent = ensembles.fill_seats(found, roster, agents)
 
     starts = {start.run: start for start in handle.events("runs", {lender.run for lender in lent})}

@@ -1,8 +1,10 @@
 """The voting and dynamics commands, as users type them."""
 
+import re
+
 import pytest
 
-from mad_store.analysis.rules import RULES
+from mad_store.analysis.voting.rules import RULES
 from mad_store.generators.recording.events import Problem
 from tests.plain_loops import assert_rows
 from tests.random_stores import fill, written_run
@@ -24,7 +26,7 @@ def test_the_table_names_its_rule_and_shows_what_a_tie_gave_seat_0(small, mad):
 
 
 def test_help_lists_every_rule(mad):
-    assert all(f" {name} " in mad("vote", "--help").out for name in RULES)
+    assert all(re.search(rf" {name}[ (]", mad("vote", "--help").out) for name in RULES)
 
 
 def test_totals_within_a_billionth_tie(store, mad):
@@ -38,15 +40,17 @@ def test_only_an_answer_with_a_ballot_wins_though_all_weights_are_negative(store
     assert_rows(mad("vote", "--weight", "-1", "--by-problem", *JSON).rows, [{"answer": "A", "correct": True}])
 
 
-def test_numbers_join_within_the_tolerance_and_no_further(store, mad):
+def test_numbers_of_earlier_parsers_join_within_the_tolerance_and_no_further(store, mad):
     problems = {
         "near": ("3.3333", ["5", "3.33333", "3.3333"]),
         "edge": ("2", ["5", "2", "2.0001"]),
         "apart": ("2", ["5", "2", "2.00011"]),
         "huge": ("2", ["0.12345", "12345678901234567890", "12345678901234567891"]),
     }
-    fill(store, [written_run("run", "sample", ["a"] * 3, problems)])
-    winners = {row["problem"]: row["answer"] for row in mad("vote", "--by-problem", *JSON).rows}
+    for name, parser in (("old", "mad-2"), ("new", None)):
+        fill(store, [written_run(name, "sample", ["a"] * 3, problems, parser=parser)])
+    assert mad("vote", "new", *JSON).rows[0]["ties"] == 4
+    winners = {row["problem"]: row["answer"] for row in mad("vote", "old", "--by-problem", *JSON).rows}
     assert winners == {"near": "3.33333", "edge": "2", "apart": "5", "huge": "0.12345"}
 
 
@@ -128,6 +132,21 @@ def test_a_voter_without_skill_is_an_error_that_names_calibrate(store, mad):
         (["vote", "--weight", "ln(agent)"], "cannot be computed"),
         (["vote", "--weight", "1 / agent"], "comes to inf"),
         (["rounds", "--rule", "majority", "--weight", "1"], "takes one rule"),
+        (["vote", "--weight", "write_log('x')"], "not valid SQL"),
+        (["vote", "--rule", "at-least"], "Write it as at-least(SHARE)"),
+        (["vote", "--rule", "at-least(60)"], "at most 1"),
+        (["vote", "--rule", "best-of(reward)"], 'No label "reward"'),
+        (["vote", "--rule", "judge"], "there is none in debate"),
+        (["vote", "--calibrate", "debate"], "--calibrate has no bearing on the rule plurality"),
+        (["vote", "--rule", "log-odds", "--options", "4"], "--options has no bearing"),
+        (["vote", "--round", "1", "--round", "2"], "given twice"),
+        (["vote", "--where", "levl > 1"], 'no column "levl"'),
+        (["vote", "--where", "false"], "keeps no problem"),
+        (["vote", "--where", "true) or (true"], "not valid SQL"),
+        (["vote", "--where", "true; copy (select 1) to 'x.csv'"], "not a single expression"),
+        (["vote", "--where", "exists (from 'x.csv')"], "not a single expression"),
+        (["vote", "--where", "question > 3"], "cannot be computed"),
+        (["stopping", "--lead", "2"], "--lead has no bearing"),
         (["curve", "--k", "two"], "whole numbers"),
         (["stopping", "--agreement", "50"], "a share of the seats"),
         (["flips", "--by", "task"], "--by takes round"),

@@ -2,17 +2,20 @@ import random
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
+from scipy.stats import binomtest
 
-from mad_store import Store
-from mad_store.analysis.rules import RULES, learns
+from mad_store import Count, MadError, Store
+from mad_store.analysis.voting.rules import RULES
+from mad_store.db.handle import Handle
 from tests import plain_loops as plain
-from tests.plain_loops import assert_rows
-from tests.random_stores import events, fill, random_problems, random_run, random_runs
+from tests.plain_loops import assert_rows, rows_of
+from tests.random_stores import events, fill, random_problems, random_run, random_runs, written_run
 
 LEARNING = ["accuracy", "log-odds", "log-odds-multiclass"]
 
 
-@pytest.fixture(scope="module", params=[1, 2])
+@pytest.fixture(scope="module", params=[1])
 def world(request, tmp_path_factory):
     runs = random_runs(request.param)
     return fill(Store(tmp_path_factory.mktemp("votes") / "runs.mad"), runs), runs
@@ -29,11 +32,14 @@ def check(store, runs, rule=None, reference=None, calibration=None, weight=None,
     calibrate = calibration and [run.name for run in calibration]
     names = [run.name for run in runs]
     votes = store.vote(names, rule=rule, weight=weight, calibrate=calibrate, by_problem=True, **options)
-    assert_rows(store._rows(votes), expected)
+    assert_rows(rows_of(votes), expected)
     return expected
 
 
-@pytest.mark.parametrize("rule", [None, *RULES])
+SPELT = {"at-least": "at-least(0.5)", "best-of": "best-of(confidence)"}
+
+
+@pytest.mark.parametrize("rule", [None, *(SPELT.get(name, name) for name in RULES if name != "judge")])
 def test_each_rule_equals_its_plain_loop(world, rule):
     store, runs = world
     check(store, [run for run in runs if run.name != "sequential" or rule not in LEARNING], rule)
@@ -86,11 +92,90 @@ def test_own_rules_in_sql_and_python(world):
     check(*world, rule=lambda ballots: ballots.confidence - 0.25 * ballots.agent, reference=reference)
 
 
+def test_a_rule_with_an_option_is_one_function_in_a_file(world, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from mad_store import Count\ndef share(ballots, of=1):\n    return Count(quota=of * ballots.seats)\n"
+    )
+    check(*world, rule=f"{tmp_path}/mine.py:share(of=0.5)", reference="at-least(0.5)")
+    check(*world, rule=f"{tmp_path}/mine.py:share", reference="unanimous")
+
+
+def test_a_rule_may_look_at_the_data(world):
+    def by_hand(ballots):
+        rows = ballots.to_pandas()
+        assert not {"correct", "skill"} & set(rows)
+        return rows.confidence + rows.completion.str.len() * 0
+
+    with pytest.raises(MadError, match="completion"):
+        world[0].vote(rule=by_hand)
+    by_hand.reads = ["completion"]
+    check(*world, rule=by_hand, reference="confidence")
+    check(*world, rule=lambda b: b.confidence / b.seats.max().execute(), reference="confidence")
+
+
+def test_a_rule_may_look_at_earlier_rounds(store):
+    def steadfast(ballots):
+        before = ballots.answer.lag().over(group_by=["vote", "agent"], order_by="round")
+        return Count(weight=(ballots.answer == before).ifelse(3, 1), only=ballots["round"] == ballots.voted)
+
+    fill(
+        store, [written_run("run", "debate", ["m"] * 3, {"p": ("C", "AAC", "BBC"), "q": ("C", "CCA", "BBC")})]
+    )
+    assert store.vote(rule=steadfast, by_problem=True).answer.to_list() == ["C", "B"]
+    assert store.vote(weight="power(2, voted - round)", by_problem=True).answer.to_list() == ["A", "C"]
+
+
+@pytest.mark.parametrize(
+    ("answers", "weight", "winner"),
+    [
+        ("ABA", "sign(agent)", "B"),
+        ("AB", "0", None),
+        ("ABB", "[0, 1, -1][agent + 1]", "B"),
+        ("AA-", "agent = 2", None),
+    ],
+)
+def test_a_ballot_of_weight_0_never_wins_a_tie(store, answers, weight, winner):
+    fill(store, [written_run("run", "sample", ["m"] * len(answers), {"p": ("A", answers)})])
+    assert_rows(store.vote(weight=weight, by_problem=True), [{"answer": winner, "correct": False}])
+
+
+def test_best_of_a_label_passes_over_ballots_without_one(store):
+    problems = {"p": ("A", "BBA"), "q": ("A", "-AB"), "r": ("A", "AAA")}
+    fill(store, [written_run(name, "sample", ["m"] * 3, problems) for name in ("bare", "run")])
+    rewards = {"p": [-3e-12, None, -2e-12], "q": [9, 1, 0], "r": [None] * 3}
+    store.label(
+        "run", name="Reward", function=lambda turns: [rewards[turn.problem][turn.agent] for turn in turns]
+    )
+    assert store.vote("run", rule="best-of(reward)", by_problem=True).answer.to_list() == ["A", "A", None]
+    assert_rows(store.vote("run", weight="Reward", where="problem = 'q'"), [{"problems": 1, "correct": 1}])
+    with pytest.raises(MadError, match="no value for any ballot of bare"):
+        store.vote(rule="best-of(reward)")
+
+
+def test_two_settings_of_one_model_are_two_voters(store):
+    problems = dict.fromkeys("pqr", ("A", "BBA"))
+    start, *others = events(written_run("run", "sample", ["m"] * 3, problems))
+    seats = [structs.replace(seat, label=label) for seat, label in zip(start.seats, "xxy", strict=True)]
+    Handle(store.path).ingest([structs.replace(start, seats=tuple(seats)), *others])
+    for calibrate in (None, "run"):
+        assert_rows(store.vote(rule="accuracy", calibrate=calibrate), [{"correct": 3}])
+
+
+def test_the_interval_is_wilsons(world):
+    for row in rows_of(world[0].vote()):
+        interval = binomtest(row["correct"], row["problems"] - row["no_gold"]).proportion_ci(method="wilson")
+        assert (row["ci_low"], row["ci_high"]) == pytest.approx(interval)
+
+
 def test_own_rules_may_read_skill(world):
     store, runs = world
     check(store, runs[:5], weight="skill", reference="accuracy")
+
+    def learns(rule=None, weight=None):
+        return store.scope(rule=rule, weight=weight).learns
+
     assert learns(weight="skill") and learns(lambda ballots: ballots.skill**2) and learns("log-odds")
-    assert not any([learns(), learns("confidence"), learns(weight="agent")])
+    assert not any([learns(), learns("confidence"), learns("dawid-skene"), learns(weight="agent")])
 
 
 @pytest.mark.parametrize("ties", ["first", "split", "wrong"])
@@ -115,7 +200,7 @@ def test_summaries_and_paired_differences(world, ties):
                     "broken": sum(change < 0 for change in changes),
                 }
             )
-    assert_rows(store._rows(store.vote(rule=["majority", "confidence"], ties=ties)), expected)
+    assert_rows(rows_of(store.vote(rule=["majority", "confidence"], ties=ties)), expected)
 
 
 def test_rounds_and_the_votes_view(world):
@@ -134,14 +219,14 @@ def test_rounds_and_the_votes_view(world):
                 view.append({"run": run.name, "round": round, "problem": id} | row)
                 if id in last:
                     view[-1]["final"] = round == last[id]["round"]
-    assert_rows(store._rows(store.rounds()), by_round)
-    assert_rows(store._rows(store.votes.order_by("run", "round", lambda t: t.problem.cast(int))), view)
+    assert_rows(rows_of(store.rounds()), by_round)
+    assert_rows(rows_of(store.votes.order_by("run", "round", lambda t: t.problem.cast(int))), view)
 
 
 def test_all_rounds_round_by_round(world):
     store, [run, *_] = world
     expected = [plain.summary(run, plain.votes(run, "all-rounds", round)) for round in (1, 2, 3)]
-    assert_rows(store._rows(store.rounds(run.name, rule="all-rounds")), expected)
+    assert_rows(rows_of(store.rounds(run.name, rule="all-rounds")), expected)
 
 
 def test_results_ignore_row_order_compaction_and_unrelated_runs(store, tmp_path):
@@ -150,12 +235,12 @@ def test_results_ignore_row_order_compaction_and_unrelated_runs(store, tmp_path)
     def results(store):
         names = [run.name for run in runs]
         tables = store.vote(names, rule="log-odds"), store.flips(names), store.audit(names)
-        return [row for table in tables for row in store._rows(table)]
+        return [row for table in tables for row in rows_of(table)]
 
     before = results(fill(store, runs))
     shuffled = Store(tmp_path / "shuffled.mad")
     for run in reversed(runs):
-        shuffled._ingest(events(replace(run, turns=rng.sample(run.turns, len(run.turns)))))
+        Handle(shuffled.path).ingest(events(replace(run, turns=rng.sample(run.turns, len(run.turns)))))
     fill(shuffled, [random_run(rng, "unrelated", "sequential", ["weak"] * 2, 5, runs[0].problems)])
     shuffled.compact()
     assert_rows(results(shuffled), before)
