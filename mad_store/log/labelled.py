@@ -13,8 +13,8 @@ import io
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator
+from functools import cache, cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.log.manifest import Label, Part
@@ -22,6 +22,7 @@ from mad_store.log.snapshot import Snapshot
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    import pyarrow.parquet as pq
 
 _KEY = ["run", "problem", "round", "agent", "step"]
 _GAP = 2**18  # DuckDB looks for the footer by reading up to this much, which must fill no label.
@@ -178,87 +179,103 @@ class _File(io.RawIOBase):
 class _Span(NamedTuple):
     """Some rows of a part."""
 
-    part: Part
+    file: str
     first: int
     rows: int
 
 
-@lru_cache(maxsize=1)
-def _spans(snapshot: Snapshot) -> tuple[dict[tuple[str, str], list[_Span]], Counter[str]]:
-    """Where each run's rows of each label lie, and how many turns each run has."""
-    spans = defaultdict(list)
-    for part in snapshot.parts["labels"]:
-        counts: Counter[tuple[str, str]] = Counter()
-        for label in part.labels:
-            counts.update({(run, label.name): rows for run, rows in label.runs.items()})
-        first = 0
-        for key, rows in sorted(counts.items()):
-            spans[key].append(_Span(part, first, rows))
-            first += rows
-    return spans, snapshot.counts("turns")
-
-
-def _read(snapshot: Snapshot, spans: Sequence[_Span], columns: list[str]) -> Iterator[pa.Table]:
-    """The rows of each span. Only the row groups that hold them are read."""
+def _parquet(snapshot: Snapshot, part: Part) -> pq.ParquetFile:
     import pyarrow.parquet as pq
 
-    @lru_cache(maxsize=4)
-    def opened(name: str) -> tuple[pq.ParquetFile, list[int]]:
-        file = pq.ParquetFile(snapshot.open(parts[name]), pre_buffer=False)
-        sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
-        return file, [0, *itertools.accumulate(sizes)]
+    return pq.ParquetFile(snapshot.open(part), read_dictionary=_KEY[:2], pre_buffer=False)
 
-    @lru_cache(maxsize=4)
-    def groups(name: str, low: int, high: int) -> pa.Table:
-        return opened(name)[0].read_row_groups(range(low, high), columns, use_threads=False)
 
-    parts = {span.part.name: span.part for span in spans}
-    for part, first, rows in spans:
-        edges = opened(part.name)[1]
-        low, high = bisect.bisect_right(edges, first) - 1, bisect.bisect_left(edges, first + rows)
-        yield groups(part.name, low, high).slice(first - edges[low], rows)
+class _Reader:
+    """Reads spans of labels. It keeps the last row groups, which the next part of turns often needs too."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.turns = snapshot.counts("turns")
+        self.spans: defaultdict[tuple[str, str], list[_Span]] = defaultdict(list)
+        """By run and label."""
+        for part in snapshot.parts["labels"]:
+            counts: Counter[tuple[str, str]] = Counter()
+            for label in part.labels:
+                counts.update({(run, label.name): rows for run, rows in label.runs.items()})
+            first = 0
+            for key, rows in sorted(counts.items()):
+                self.spans[key].append(_Span(part.name, first, rows))
+                first += rows
+        self._snapshot, self._parts = snapshot, {part.name: part for part in snapshot.parts["labels"]}
+        self._edges, self._group = cache(self._find_edges), lru_cache(maxsize=8)(self._read_group)
+
+    def _find_edges(self, file: str) -> list[int]:
+        metadata = _parquet(self._snapshot, self._parts[file]).metadata
+        return [
+            0,
+            *itertools.accumulate(metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)),
+        ]
+
+    def _read_group(self, file: str, group: int, *columns: str) -> pa.Table:
+        return _parquet(self._snapshot, self._parts[file]).read_row_group(
+            group, list(columns), use_threads=False
+        )
+
+    def rows(self, span: _Span, *columns: str) -> Iterator[pa.Table]:
+        edges, stop = self._edges(span.file), span.first + span.rows
+        for group in range(bisect.bisect_right(edges, span.first) - 1, bisect.bisect_left(edges, stop)):
+            start = max(span.first, edges[group])
+            yield self._group(span.file, group, *columns).slice(start - edges[group], stop - start)
+
+
+_reader = lru_cache(maxsize=1)(_Reader)
 
 
 def _column(snapshot: Snapshot, part: Part, name: str) -> pa.Array:
     import pyarrow as pa
 
     field = snapshot.labels[name].type or "text"
-    spans, turns = _spans(snapshot)
-    held = {run: spans.get((run, name), []) for run in part.runs}
+    reader = _reader(snapshot)
+    held = {run: reader.spans.get((run, name), []) for run in part.runs}
     # Labels sort as turns do, so those of a whole run that is labelled throughout are in place already.
     whole = {
-        run for run, found in held.items() if [one.rows for one in found] == [turns[run]] == [part.runs[run]]
+        run
+        for run, spans in held.items()
+        if [one.rows for one in spans] == [reader.turns[run]] == [part.runs[run]]
     }
-    ordered = _read(snapshot, [held[run][0] for run in part.runs if run in whole], [field])
-    rest = [span for run in part.runs if run not in whole for span in held[run]]
-    matched = _matched(snapshot, part, rest, field) if rest else None
-    kind = pa.float64() if field == "number" else pa.string()
+    loose = (span for run in part.runs if run not in whole for span in held[run])
+    if rest := [rows for span in loose for rows in reader.rows(span, *_KEY, field)]:
+        matched = _matched(
+            _parquet(snapshot, part).read(_KEY, use_threads=False), pa.concat_tables(rest), field
+        )
+    else:
+        matched = pa.nulls(sum(part.runs.values()), pa.float64() if field == "number" else pa.string())
     chunks, first = [], 0
-    for run, rows in part.runs.items():
+    for run, size in part.runs.items():
         if run in whole:
-            chunks += next(ordered)[field].chunks
+            chunks += [chunk for rows in reader.rows(held[run][0], field) for chunk in rows[field].chunks]
         else:
-            chunks.append(pa.nulls(rows, kind) if matched is None else matched.slice(first, rows))
-        first += rows
+            chunks.append(matched.slice(first, size))
+        first += size
     return pa.concat_arrays(chunks)
 
 
-def _matched(snapshot: Snapshot, part: Part, spans: Sequence[_Span], field: str) -> pa.Array:
+def _matched(turns: pa.Table, labels: pa.Table, field: str) -> pa.Array:
     """Match labels to turns by one number that stands for the whole key."""
     import pyarrow as pa
     import pyarrow.compute as pc
-    import pyarrow.parquet as pq
 
-    labels = pa.concat_tables(_read(snapshot, spans, [*_KEY, field]))
-    turns = pq.ParquetFile(snapshot.open(part), pre_buffer=False).read(_KEY, use_threads=False)
-    # Format 1 has no steps, so every turn in it has the first.
-    zeros = [pc.subtract(rows["round"], rows["round"]) for rows in (turns, labels)]
-    numbers = zeros
+    sides = [rows.combine_chunks().to_batches()[0] for rows in (turns, labels)]
+    numbers = zeros = [pc.subtract(rows["round"], rows["round"]) for rows in sides]
     for key in _KEY:
-        own = turns[key] if key in turns.column_names else zeros[0]
-        known = own.unique()
-        numbers = [
-            pc.add(pc.multiply_checked(number, pc.count(known)), pc.index_in(values, known))
-            for number, values in zip(numbers, (own, labels[key]), strict=True)
+        # Format 1 has no steps, so every turn in it has the first.
+        codes = [
+            rows[key] if key in rows.column_names else zero for rows, zero in zip(sides, zeros, strict=True)
         ]
-    return labels[field].take(pc.index_in(numbers[0], numbers[1].combine_chunks())).combine_chunks()
+        if pa.types.is_dictionary(codes[0].type):
+            codes = [pc.index_in(one.dictionary, codes[0].dictionary).take(one.indices) for one in codes]
+        most = pc.max(pa.concat_arrays(codes))
+        numbers = [
+            pc.add(pc.add(pc.multiply_checked(number, most), number), code)
+            for number, code in zip(numbers, codes, strict=True)
+        ]
+    return sides[1][field].take(pc.index_in(numbers[0], numbers[1]))

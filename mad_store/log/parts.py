@@ -23,7 +23,7 @@ FULL = 128 * 2**20
 _GROUP = 32 * 2**20  # Bytes in memory per row group: what a lookup decompresses, at most.
 _SEGMENT = 2**20
 _TAIL = 2**18  # DuckDB looks for the footer by reading up to this much of a file's end.
-_UNIQUE_TEXT = {"completion", "reasoning", "prompt_hash", "seed", "seconds", "confidence"}
+_UNIQUE_TEXT = {"completion", "reasoning", "prompt_hash", "seed", "seconds", "confidence", "number"}
 
 
 def new_name(table: str) -> str:
