@@ -83,6 +83,7 @@ def schema() -> str:
         "runs": events["runs"] | {name: text for name, text in RUN_COLUMNS.items() if text},
         "seats": _described(Seat),
         "labels": events["labels"],
+        "replies": events["labels"],
         "endings": events["endings"],
         "verdicts": events["verdicts"],
     }

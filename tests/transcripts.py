@@ -1,6 +1,7 @@
 """Small runs whose every turn can be predicted from its key."""
 
 from mad_store import Store
+from mad_store.db.handle import fetch_all
 
 AGENTS, ROUNDS = 2, 2
 
@@ -34,7 +35,7 @@ def write(store, run, problems=range(3), text=text):
 def stored(store):
     """Every turn, through DuckDB. A key that is there twice fails."""
     store = store if isinstance(store, Store) else Store(store)
-    rows = store._rows(store.turns.select("run", "problem", "agent", "round", "completion"))
+    rows = fetch_all(store.turns.select("run", "problem", "agent", "round", "completion"))
     turns = {tuple(row.values())[:4]: row["completion"] for row in rows}
     assert len(turns) == len(rows)
     return turns

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mad_store.log import divergence, journal, manifest, snapshot
+from mad_store.log import admission, divergence, journal, manifest, snapshot
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Manifest
 from mad_store.log.snapshot import Log, Snapshot
@@ -75,6 +75,8 @@ def _turn_faults(state: Snapshot, runs: Iterable[str]) -> Iterator[tuple[str, st
 
 def _event_faults(state: Snapshot) -> Iterator[Fault]:
     started = state.counts("runs")
+    for (_, name), cause in dict(admission.label_clashes([state])).items():
+        yield Fault("labels", sorted(state.labels[name].runs), cause)
     for table, description in TABLES.items():
         runs = state.counts(table)
         faults = [(run, "the run has no start") for run in runs if run not in started]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mad_store.analysis.frames import Frame
     from mad_store.db.handle import Handle, Selectors
     from mad_store.generators.answers.readers import Reader
-    from mad_store.generators.answers.rereading import Reread
+    from mad_store.generators.labelling.readings import Reread
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def _settled(handle: Handle, runs: Selectors) -> dict[str, str | None]:
 
 
 def _reread(handle: Handle, in_force: Mapping[str, str | None], source: Reader | str) -> dict[str, Reread]:
-    from mad_store.generators.answers.rereading import reread
+    from mad_store.generators.labelling.readings import reread
 
     stored = handle.log.snapshot(in_force.keys()).by_run(("problems", "turns", "parses"), in_force)
     return {run: reread(run, *events, in_force=in_force[run], source=source) for run, events in stored}

@@ -7,12 +7,13 @@ import pytest
 from statsmodels.stats.inter_rater import cohens_kappa
 
 from mad_store import MadError, Store
+from mad_store.db.handle import Handle, fetch_all
 from tests.servers import SMALL, MockServer, error
 from tests.transcripts import stored, text, write
 
 
 def values(store, name):
-    rows = store._handle.rows(store.turns.select("run", "problem", "agent", "round", name))
+    rows = fetch_all(store.turns.select("run", "problem", "agent", "round", name))
     return {tuple(row.values())[:4]: row[name] for row in rows}
 
 
@@ -65,7 +66,7 @@ def test_a_faulty_file_stores_nothing(store, tmp_path, name, rows, cause):
     (path := tmp_path / "bad.csv").write_text(f"run,problem,agent,round,{name}\n{rows}\n")
     with pytest.raises(MadError, match=cause):
         store.label(name=name, from_=path)
-    assert store._handle.counts("labels") == {"a": 1}
+    assert Handle(store.path).counts("labels") == {"a": 1}
 
 
 def test_a_function_gets_batches_and_resumes(store, keys):
@@ -113,7 +114,7 @@ def test_a_function_that_misbehaves_is_told_how(store, function, cause):
     write(store, "a", [0])
     with pytest.raises(MadError, match=cause):
         store.label(name="x", function=function)
-    assert not store._handle.counts("labels")
+    assert not Handle(store.path).counts("labels")
 
 
 def test_a_name_stays_with_its_function_until_what_that_uses_changes(store, mad, keys, tmp_path):
@@ -244,8 +245,8 @@ def test_bad_requests_are_named(store, mad, flags, cause):
 def test_a_real_model_labels_turns(store):
     write(store, "a", [0])
     question = {"prompt": "Does the turn give an answer?", "max_tokens": 24, "engine": "transformers"}
-    [row] = store._handle.rows(store.label(name="answers", model=SMALL, **question))
-    labels = list(store._handle.events("labels", ["a"]))
+    [row] = fetch_all(store.label(name="answers", model=SMALL, **question))
+    labels = list(Handle(store.path).events("labels", ["a"]))
     assert row["labelled"] + row["null"] == len(labels) == 4
     assert all(label.completion and label.model == SMALL for label in labels)
     assert all(label.text is None or label.text in label.completion.lower() for label in labels)

@@ -2,6 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from mad_store import MadError, Store
+from mad_store.db.handle import Handle, fetch_all
 from mad_store.generators.recording.events import Problem, pose_problems, start_run, tag_run, take_turn
 from mad_store.log import manifest
 from mad_store.schemas.events import RunAmended, Seat, TurnParsed
@@ -10,8 +11,7 @@ from tests.transcripts import expected, fill, recording, stored, write
 
 def runs(store, *columns):
     return [
-        tuple(row.values())
-        for row in store._rows(store._scope().runs.select("run", *columns).order_by("run"))
+        tuple(row.values()) for row in fetch_all(store.scope().runs.select("run", *columns).order_by("run"))
     ]
 
 
@@ -62,23 +62,23 @@ def test_an_import_lands_whole_or_not_at_all(store):
         raise MadError("row 3")
 
     with pytest.raises(MadError, match="row 3"):
-        store._ingest(broken())
+        Handle(store.path).ingest(broken())
     assert not store.path.exists()
-    assert store._ingest(imported("a", "12")) == {"a": True}
+    assert Handle(store.path).ingest(imported("a", "12")) == {"a": True}
     listed = manifest.load(store.path)
-    assert store._ingest(imported("a", "12")) == {"a": False}
+    assert Handle(store.path).ingest(imported("a", "12")) == {"a": False}
     for other in ("13", "1", "123"):
         with pytest.raises(MadError, match="Nothing was added"):
-            store._ingest(imported("b", "1") + imported("a", other))
+            Handle(store.path).ingest(imported("b", "1") + imported("a", other))
     assert manifest.load(store.path) == listed
-    store._ingest(imported("a", "12", {"arm": "solo"}))
+    Handle(store.path).ingest(imported("a", "12", {"arm": "solo"}))
     assert runs(store, "tags", "turns") == [("a", {"arm": "solo"}, 2)]
 
 
 def shard(path, index, ids="0123"):
     run = start_run("run", "solo", [Seat(model="m")], 1, planned=4)
     problems = pose_problems(run, [Problem(id=problem, gold="1") for problem in ids])
-    with Store(path)._writer(
+    with Handle(path).writer(
         [run, *problems, *tag_run("run", {"k": "v"})], ["run"], shard=(index, 2)
     ) as writer:
         for problem in problems[index::2]:
@@ -98,14 +98,14 @@ def test_merge_unites_shards_and_is_harmless_to_repeat(store, tmp_path, mad):
 
 def test_merge_refuses_another_transcript_or_other_settings(store, tmp_path):
     keys = write(store, "run")
-    store._ingest(imported("import", "12"))
+    Handle(store.path).ingest(imported("import", "12"))
     listed = manifest.load(store.path)
     others = [Store(tmp_path / name) for name in "xyz"]
     write(others[0], "fine")
     write(others[0], "run", text=lambda *_: "Answer: 9")
     start, *rest = imported("import", "12")
-    others[1]._ingest([replace(start, seed=1), *rest])
-    others[2]._ingest(imported("import", "123"))
+    Handle(others[1].path).ingest([replace(start, seed=1), *rest])
+    Handle(others[2].path).ingest(imported("import", "123"))
     for other, cause in zip(others, ("completion differs", "seed", "only one"), strict=True):
         with pytest.raises(MadError, match=cause):
             store.merge(other.path)
@@ -171,7 +171,9 @@ def test_merge_carries_readings_to_a_run_and_its_ensemble(store, tmp_path):
             recorder.turn("p", agent, 1, "Answer: 4")
     other.merge(store.path)
     store.assemble("run", name="pair", models=["m", "m"])
-    other._amend([*reading("run", "7", agents=3), RunAmended(run="run", kind="reparsed", value="mine")])
+    Handle(other.path).amend(
+        [*reading("run", "7", agents=3), RunAmended(run="run", kind="reparsed", value="mine")]
+    )
     store.merge(other.path)
     other.merge(store.path)
     for side in (store, other):
@@ -186,19 +188,19 @@ def test_merge_carries_readings_to_a_run_and_its_ensemble(store, tmp_path):
 def test_an_import_with_any_other_fact_is_not_called_the_same(store, place, change):
     events = imported("a", "1")
     events[1] = replace(events[1], meta={"level": "1"})
-    store._ingest(events)
+    Handle(store.path).ingest(events)
     events[place] = replace(events[place], **change)
     with pytest.raises(MadError, match=f"{next(iter(change))} differs"):
-        store._ingest(events)
+        Handle(store.path).ingest(events)
 
 
 def test_an_import_is_compared_with_its_own_answers_and_not_with_later_readings(store):
     events = imported("a", "1")
-    store._ingest([*events, *reading("a", "1", "source", "0")])
-    store._amend(reading("a", "9", "mine", "0"))
-    assert store._ingest([*events, *reading("a", "1", "source", "0")]) == {"a": False}
+    Handle(store.path).ingest([*events, *reading("a", "1", "source", "0")])
+    Handle(store.path).amend(reading("a", "9", "mine", "0"))
+    assert Handle(store.path).ingest([*events, *reading("a", "1", "source", "0")]) == {"a": False}
     with pytest.raises(MadError, match="answer differs"):
-        store._ingest([*events, *reading("a", "2", "source", "0")])
+        Handle(store.path).ingest([*events, *reading("a", "2", "source", "0")])
 
 
 def test_tagging_an_empty_list_of_runs_does_not_tag_them_all(store):
@@ -216,7 +218,7 @@ def test_merge_keeps_a_reading_in_force_only_if_it_covers_every_turn(store, tmp_
             recorder.problem(problem, gold=7)
             recorder.turn(problem, 0, 1, "Answer: 4")
         if problem in reparsed:
-            side._amend(
+            Handle(side.path).amend(
                 [*reading("run", "7", problem=problem), RunAmended(run="run", kind="reparsed", value="mine")]
             )
     notes = mad("merge", tmp_path / "p", tmp_path / "q").err
@@ -237,12 +239,12 @@ def clashing(store, tmp_path):
                 recorder.turn("p", agent, 1, f"Answer: {answer}")
     other.assemble("run", name="pair", models=["m", "m"])
     start, problem, turn, finished = imported("copy", "4")
-    other._handle.ingest([start, problem, replace(turn, origin="run"), finished])
+    Handle(other.path).ingest([start, problem, replace(turn, origin="run"), finished])
     return other.path
 
 
 def sources(store):
-    turns = store._handle.rows(store.turns)
+    turns = fetch_all(store.turns)
     return {(turn["run"], turn["origin"], turn["answer"]) for turn in turns}
 
 
@@ -269,11 +271,11 @@ def test_merge_leaves_out_a_run_and_what_cannot_do_without_it(store, clashing, m
 def test_merge_renames_a_reading_that_has_other_answers(store, tmp_path):
     other = Store(tmp_path / "other")
     for side, answer in ((store, "8"), (other, "9")):
-        side._handle.ingest(imported("a", "1"))
-        side._handle.amend(
+        Handle(side.path).ingest(imported("a", "1"))
+        Handle(side.path).amend(
             [*reading("a", answer, problem="0"), RunAmended(run="a", kind="reparsed", value="mine")]
         )
     with pytest.raises(MadError, match='Reading "mine"'):
         store.merge(other.path)
     store.merge(other.path, rename={"mine": "theirs"})
-    assert store._handle.rows(store.turns.select("parser", "answer")) == [{"parser": "theirs", "answer": "9"}]
+    assert fetch_all(store.turns.select("parser", "answer")) == [{"parser": "theirs", "answer": "9"}]

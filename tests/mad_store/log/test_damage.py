@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from mad_store import DamageError, MadError, Store
+from mad_store.db.handle import Handle, fetch_all
 from mad_store.log import journal, manifest, owners, snapshot
 from tests.transcripts import expected, fill, recording, stored, write
 
@@ -25,7 +26,7 @@ def crashed(store, tmp_path):
 
 def everything(path):
     store = Store(path)
-    return stored(store), store._rows(store._scope().runs), store._rows(store.problems.order_by("question"))
+    return stored(store), fetch_all(store.scope().runs), fetch_all(store.problems.order_by("question"))
 
 
 def files(path):
@@ -96,8 +97,8 @@ def test_verify_names_the_file_and_its_runs(crashed, mad):
 
 def test_verify_finds_repeated_keys_and_wrong_hashes(store):
     write(store, "run", range(2))
-    turns = list(store._events("turns", ["run"]))
-    with store._writer([], ["run"]) as writer:
+    turns = list(Handle(store.path).events("turns", ["run"]))
+    with Handle(store.path).writer([], ["run"]) as writer:
         writer.append(turns[0])
         writer.append(replace(turns[-1], round=3, prompt_hash="0" * 16))
     assert sorted(store.verify().fault.to_list()) == [

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from mad_store import Store
+from mad_store.db.handle import fetch_all
 from tests.transcripts import expected, stored, text, write
 
 
@@ -15,7 +16,7 @@ def old(tmp_path):
 
 
 def rows(store, query):
-    return [tuple(row.values()) for row in store._rows(store.sql(query))]
+    return [tuple(row.values()) for row in fetch_all(store.sql(query))]
 
 
 @pytest.mark.parametrize("compacted", [False, True])
@@ -46,7 +47,7 @@ def test_every_event_is_there(old, compacted):
     ]
     assert rows(old, "SELECT DISTINCT parser, answer FROM turns WHERE run = 'debate'") == [("threes", "3")]
     assert old.vote("debate", parser="mad-1").correct.to_list() == [0]
-    assert old._rows(old.retract()) == [{"run": "withdrawn", "reason": "a pilot"}]
+    assert fetch_all(old.retract()) == [{"run": "withdrawn", "reason": "a pilot"}]
     [*_, last] = old.show("debate", "1", prompts=True).messages.to_list()
     heard = [text("debate", "1", agent, 1) for agent in (0, 1)]
     assert list(last) == [{"role": "user", "content": "\n".join(["Think again.", *heard])}]

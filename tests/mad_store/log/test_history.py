@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.log import owners, verification, writer
 from tests.transcripts import expected, fill, recording, stored, write
 
@@ -102,7 +103,7 @@ class History(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "folder"):
-            assert not any(verification.verify(store._log) for store in self.stores)
+            assert not any(verification.verify(Handle(store.path).log) for store in self.stores)
             self.patches.close()
             shutil.rmtree(self.folder)
 

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from mad_store import MadError, Store
+from mad_store.db.handle import Handle
 from mad_store.log import manifest, owners, snapshot, staging
 from tests.transcripts import expected, fill, recording, stored, write
 
@@ -29,7 +30,10 @@ def test_a_successor_stops_the_writer_before_it(store):
 )
 def test_only_claims_that_can_overlap_fence(store, scope, shard, fenced):
     write(store, "run")
-    with store._writer([], ["run"], shard=(0, 2)), store._writer([], ["run"], scope=scope, shard=shard):
+    with (
+        Handle(store.path).writer([], ["run"], shard=(0, 2)),
+        Handle(store.path).writer([], ["run"], scope=scope, shard=shard),
+    ):
         assert len(manifest.load(store.path).journals) == (1 if fenced else 2)
 
 
@@ -59,13 +63,13 @@ def test_a_stalled_writer_cannot_publish_a_freed_number(store, monkeypatch):
 
     monkeypatch.setattr(os, "link", stall)
     store.tag("first", {"late": "yes"})
-    assert store._scope("late=yes").names == ["first"]
-    assert store._scope().names == ["a", "b", "c", "first"]
+    assert store.scope("late=yes").names == ["first"]
+    assert store.scope().names == ["a", "b", "c", "first"]
 
 
 def test_a_lazy_table_outlives_a_compaction_and_a_selection_keeps_its_runs(store):
     write(store, "a")
-    everything, selected = store.turns.count(), store._scope().turns.count()
+    everything, selected = store.turns.count(), store.scope().turns.count()
     other = Store(store.path)
     write(other, "b")
     other.compact()
@@ -105,7 +109,7 @@ def test_large_retired_files_wait_out_the_grace_period(store, monkeypatch):
     monkeypatch.setattr(snapshot, "SMALL", 0)
     write(store, "a")
     write(store, "b")
-    reading = store._events("turns", ["a", "b"])
+    reading = Handle(store.path).events("turns", ["a", "b"])
     store.compact()
     assert len(list(reading)) == 24
     later = time.time() + staging.GRACE + 1
@@ -160,5 +164,5 @@ def test_a_writer_loads_no_journal_of_another_run(store):
         recorder.flush()
         other = Store(store.path)
         write(other, "quiet")
-        assert "busy" not in other._log._last.counts("turns")
+        assert "busy" not in other._handle.log._last.counts("turns")
         assert len(stored(other)) == 13

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from mad_store.generators import answers
 from mad_store.generators.answers.kinds import KINDS
 from mad_store.generators.answers.readers import Reader, cut_off
+from mad_store.generators.labelling.driver import Driver
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, TurnParsed, TurnTaken
 from mad_store.schemas.golds import flattened
@@ -58,14 +59,15 @@ def reread(
     recorded: _Reading = {}
     new: _Reading = {}
     for problem, group in groupby(turns, lambda turn: turn.problem):
-        together = list(group)
+        together = {_place(turn): turn for turn in group}
+        for place, turn in together.items():
+            recorded[place] = TurnParsed(
+                **{field: getattr(turn, field) for field in TurnParsed.__struct_fields__}
+            )
         if isinstance(source, Reader):
-            posed[problem] = _posed_again(posed[problem], together, source.kind)
-        for turn in together:
-            parse = TurnParsed(**{field: getattr(turn, field) for field in TurnParsed.__struct_fields__})
-            recorded[_place(parse)] = parse
-            if isinstance(source, Reader):
-                new[_place(parse)] = _read_again(parse, turn, posed[problem], source)
+            posed[problem] = _posed_again(posed[problem], [*together.values()], source.kind)
+            for place, reading in _read_again(together, posed[problem], source).items():
+                new[place] = replace(recorded[place], **reading)
     first = sorted({parse.parser for parse in recorded.values()})
     stored: dict[str, _Reading] = {}
     for parse in (*recorded.values(), *parses):
@@ -97,7 +99,7 @@ def reread(
     return Reread(summary, changes, agrees, own, zlib.compress(msgpack.encode([*new.values()]), 1))
 
 
-def _place(parse: TurnParsed) -> _Place:
+def _place(parse: TurnParsed | TurnTaken) -> _Place:
     return parse.problem, parse.agent, parse.round, parse.step
 
 
@@ -122,14 +124,27 @@ def _posed_again(problem: ProblemPosed, turns: Sequence[TurnTaken], kind: str | 
     return replace(problem, kind=kind, gold=key)
 
 
-def _read_again(recorded: TurnParsed, turn: TurnTaken, problem: ProblemPosed, source: Reader) -> TurnParsed:
-    if problem.kind not in (*KINDS, "choice"):
-        return recorded
-    if turn.how == "endorsed":  # The answer stands in another turn's text.
-        answer, how = answers.canonical(turn.answer, problem.kind, problem.choices), turn.how
-    else:
-        answer, how = source.read(turn, problem)
-    return replace(recorded, answer=answer, correct=answers.grade(answer, problem), how=how)
+def _read_again(
+    turns: dict[_Place, TurnTaken], problem: ProblemPosed, source: Reader
+) -> dict[_Place, dict[str, Any]]:
+    """The fields of each turn's parse that change. Turns that say the same are read once."""
+
+    def read(turn: TurnTaken) -> dict[str, Any]:
+        if problem.kind not in (*KINDS, "choice"):
+            return {}
+        if turn.how == "endorsed":  # The answer stands in another turn's text.
+            answer, how = answers.canonical(turn.answer, problem.kind, problem.choices), turn.how
+        else:
+            answer, how = source.read(turn, problem)
+        return {"answer": answer, "correct": answers.grade(answer, problem), "how": how}
+
+    readings: dict[_Place, dict[str, Any]] = {}
+    Driver(readings.__setitem__, _said).call(turns.items(), lambda some: [*map(read, some)], len(turns))
+    return readings
+
+
+def _said(turn: TurnTaken) -> object:
+    return turn.completion, cut_off(turn), turn.how == "endorsed", turn.answer
 
 
 def _warn(run: str, problems: Sequence[ProblemPosed], kind: str | None) -> None:
