@@ -2,13 +2,13 @@
 
 import re
 
-from mad_store.generators.answers.extents import AND, OR, UNDONE, formula_end
+from mad_store.generators.answers.extents import AND, LATEX, OR, UNDONE, formula_end
 from mad_store.generators.answers.formulas import split
 from mad_store.generators.answers.kinds import KINDS, NUMERIC, is_maths, meaning
 from mad_store.generators.answers.languages import any_of
 from mad_store.generators.answers.markup import PART_OF_VALUE
 from mad_store.generators.answers.numbers import LAST_DIGIT, PREPOSITION, last_number, sentence_number
-from mad_store.generators.answers.numerals import rational, with_decimal_points
+from mad_store.generators.answers.numerals import NUMBER_WORD, rational, with_decimal_points
 from mad_store.generators.answers.prose import (
     FILLER,
     NO_ANSWER,
@@ -29,10 +29,10 @@ _GAP = (
 )
 _BEFORE = pattern(rf"(?:(?<=:)[*_}}]++)?{_GAP}{{0,200}}+(?:{FILLER}{_GAP}{{0,20}}+){{0,5}}+")
 _SET_OFF = re.compile(
-    r"\*\*(.+?)\*\*|\"(.+?)\"|“(.+?)”|'(.+?)'(?!\w)|`(.+?)`"
+    rf"{LATEX}|\*\*(.+?)\*\*|\"(.+?)\"|“(.+?)”|'(.+?)'(?!\w)|`(.+?)`"
     r"|[\[\](){}<> ]+(?=\.?(?:\n|\Z))|[A-H](?=\. [A-Z]\w)"
 )
-_JOINED = re.compile(rf"(?:{OR}|{AND})[*\"“'`]| ?[-+=] ?\d")
+_JOINED = re.compile(rf"(?:{OR}|{AND})[*\"“'`$\\]| ?[-+=] ?[\d$]| {NUMBER_WORD}")
 # `5!` is a factorial, and `18!` a cheer.
 _END = re.compile(
     r"(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|vs|Rs))(?<!\bMrs)(?:[.?]|(?<!\W\d)!)[*_\"')]{0,3}(?:\s|\Z)|[。।]"
@@ -41,6 +41,7 @@ _END = re.compile(
 _END_OF_PHRASE = pattern(r" \(|(?:(?<=\byes)|(?<=\bno)|(?<=\btrue)|(?<=\bfalse))[,}]|です|입니다| है")
 _BETWEEN = "hours?|h|minutes?|min|feet|foot|ft|pounds?|years?|to|out of|choose|mod|times|plus|minus"
 _GOES_ON = pattern(rf" ?{PART_OF_VALUE}| (?:{_BETWEEN})(?: and)? \d+(?: [a-z]+)?\W*\Z")
+_MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z| ?d[a-z]\b")
 _LIST_ITEM = re.compile(r"(?s:[^\d]*)\n[*# ]*+1[.)]\**+ +\**[A-Za-z]")
 _PLACEHOLDER = pattern(
     r"[\W_]*+(?:this|that|it|which|what|null|(?:your |final )?(?:answer|letter|number)|(?-i:X))[\W_]*"
@@ -73,7 +74,7 @@ def stated_value(text: str, statement: Statement, kind: str, *, cut_off: bool) -
         return None  # It might have gone on.
     if statement.how == "is the answer" and kind == "number" and end != stop:
         return sentence_number(text, start, stop)
-    if end and _GOES_ON.match(text, end, stop):
+    if end and (_GOES_ON.match(text, end, stop) or (enclosed and _MORE_MATHS.match(text, end, stop))):
         return Found(meaning(text[start:stop]), start, stop)
     return _formula(text, statement, end) if end else _phrase(text, statement, kind, cut_off=cut_off)
 

@@ -1,15 +1,18 @@
 import csv
 import json
+from pathlib import Path
 
 import huggingface_hub
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from msgspec.structs import replace
 
 from mad_store.generators.recording.events import problem_key
 from mad_store.generators.tasks import NAMES, load_task
 from mad_store.generators.tasks.biography import split_claims
 from mad_store.schemas.errors import MadError
+from tests.scripted import script
 
 
 def write(path, rows):
@@ -68,6 +71,14 @@ HUB = {
     "commonsenseqa": ({"id": "a1", "choices": {"label": [*"ABC"], "text": RGB}, "answerKey": "B"}, RGB, "B"),
     "supergpqa": ({"uuid": "u", "options": RGB, "answer": "blue", "answer_letter": "C"}, RGB, "C"),
     "aqua-rat": ({"options": ["A)red", "B)green", "C)blue"], "rationale": "", "correct": "A"}, RGB, "A"),
+    "arc": (
+        {"id": "a", "choices": {"label": [*"1234"], "text": [*"2345"]}, "answerKey": "2"},
+        (*"2345",),
+        "B",
+    ),
+    "math-500": ({"problem": "Q?", "solution": "", "answer": "-2,1", "level": 1}, None, "-2,1"),
+    "aime": ({"id": 1, "problem": "Q?", "solution": "", "answer": "025", "url": "/2024_AIME_I"}, None, "025"),
+    "strategyqa": ({"qid": "q", "term": "t", "answer": False}, None, "false"),
 }
 
 
@@ -82,6 +93,72 @@ def test_benchmarks_by_name(name, tmp_path, monkeypatch):
     assert posed(name.upper().replace("-", "_")) == [("Q?", choices, gold)]
     assert load_task(name).name == name
     assert load_task(next(path for path in tmp_path.rglob("*.*"))).name == name
+
+
+def test_bbh_from_the_hub_or_its_makers(tmp_path, monkeypatch):
+    rows = {
+        "snarks": [{"input": "Q?\nOptions:\n(A) red\n(B) green\n(C) blue", "target": "(B)"}],
+        "dyck_languages": [{"input": "[ {", "target": "} ]"}],
+    }
+    for name, examples in rows.items():
+        write(tmp_path / name / "test-00000-of-00001.parquet", examples)
+        write(tmp_path / "makers" / f"{name}.json", [{"canary": "", "examples": examples}])
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", lambda *_, **__: tmp_path)
+    assert posed("bbh") == [("Q?", RGB, "B"), ("[ {", None, "} ]")]
+    assert load_task(tmp_path / "makers") == load_task("bbh")
+    task = load_task(tmp_path / "makers" / "snarks.json")
+    assert (task.name, task.problems[0].id, task.problems[0].meta) == (
+        "snarks",
+        "snarks-0",
+        {"subtask": "snarks"},
+    )
+
+
+CASES = Path(__file__).with_name("task_cases")
+
+
+@pytest.mark.parametrize(
+    ("file", "golds"),
+    [
+        ("null_answer_column.jsonl", ["B"]),
+        ("arc_native.jsonl", ["B", "B"]),
+        ("arc_hub.jsonl", ["B", "B"]),
+        ("mmlu_test.jsonl", ["D", "B"]),
+        ("gold_none.csv", ["Na", "None", "NaN", "NA"]),
+    ],
+)
+def test_golds_that_mislead(file, golds):
+    assert [
+        problem.gold for problem in sorted(load_task(CASES / file).problems, key=lambda one: one.id)
+    ] == golds
+
+
+def test_na_among_numbers_is_no_gold(tmp_path):
+    assert posed(write(tmp_path / "q.csv", "question,gold\nQ?,1\nR?,NA\n")) == [
+        ("Q?", None, "1"),
+        ("R?", None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("file", "passage"), [("passage.jsonl", "Ann has a red hat."), ("context.csv", "SECRET")]
+)
+def test_a_passage_is_in_the_prompt_and_the_key(file, passage, mad, monkeypatch):
+    [problem] = load_task(CASES / file).problems
+    assert problem_key(problem, None) != problem_key(replace(problem, passage="Another."), None)
+    script(monkeypatch)
+    assert mad("run", "--model", "m", "--task", CASES / file, "--protocol", "solo", "--name", "a").code == 0
+    assert (
+        passage
+        in mad("show", "a", problem.id, "--prompts", "--format", "json").rows[0]["messages"][-1]["content"]
+    )
+
+
+def test_a_task_declares_its_kind(tmp_path):
+    path = write(tmp_path / "q.csv", "question,gold,answer_kind\nQ?,007,Exact\n")
+    assert [load_task(path, kind=kind).problems[0].kind for kind in (None, "math")] == ["exact", "math"]
+    with pytest.raises(MadError, match="row 2: There is no answer kind"):
+        load_task(write(path, "question,gold,answer_kind\nQ?,007,mine.py:run\n"))
 
 
 def test_a_failed_download_names_the_way_out(monkeypatch):
@@ -204,6 +281,10 @@ def test_claims_are_bullets_or_else_sentences(text):
         ("mmlu", "mmlu", 470, {4}),
         ("mmlu_pro/mmlu_pro_val_data.json", "mmlu-pro", 70, set(range(4, 11))),
         ("du_biography/article.json", "biography", 524, {0}),
+        ("math500/math500_test.json", "math-500", 500, {0}),
+        ("aime24/test.jsonl", "aime", 30, {0}),
+        ("strategyqa/dev.json", "strategyqa", 229, {0}),
+        ("agieval/lsat-ar.jsonl", "lsat-ar", 230, {5}),
     ],
 )
 def test_real_files(file, name, count, options, data):

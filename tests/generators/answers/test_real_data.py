@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from mad_store.generators.answers import canonical, is_correct, parse, read_gold
+from mad_store.generators.answers import PARSER, canonical, is_correct, parse, read_gold
 
 pytestmark = pytest.mark.shared
 
@@ -48,7 +48,63 @@ def test_mmlu_pro(data):
     with zipfile.ZipFile(file) as archive:
         rows = [row for row in json.loads(archive.read(archive.namelist()[0])) if row["pred"]]
     ours = [parse(row["generated_text"], "choice", row["options"], cut_off=False).answer for row in rows]
-    assert sum(answer == row["pred"] for answer, row in zip(ours, rows, strict=True)) >= 0.995 * len(rows)
+    # Where a turn names several options, the makers take the first.
+    single = [
+        (answer, row["pred"]) for answer, row in zip(ours, rows, strict=True) if answer and "," not in answer
+    ]
+    assert len(single) >= 0.96 * len(rows)
+    assert sum(answer == theirs for answer, theirs in single) >= 0.998 * len(single)
+
+
+def graded(text, gold):
+    kind, key = read_gold(gold, None)
+    return is_correct(parse(text, kind, None, cut_off=False).answer, key, kind)
+
+
+def test_math(data):
+    files = (data / "completions/cumulative_reasoning").glob("*.jsonl")
+    rows = [row for file in files for row in lines(file)]
+    agreed = sum(
+        graded(row["final_solution"], row["ground_truth_answer"]) == (row["correctness"] == "Correct")
+        for row in rows
+    )
+    assert agreed >= 0.97 * len(rows)
+    rows = lines(data / "completions/qwen_math/math_cot_100.jsonl")
+    differing = {
+        row["answer"]
+        for row in rows
+        for text, score in zip(row["code"], row["score"], strict=True)
+        if graded(text, row["answer"]) != score
+    }
+    assert differing == {r"\text{4:30 p.m.}"}  # The source refuses `4:30 \text{ p.m.}`.
+
+
+def test_every_gold_of_math_500_meets_its_own_solution(data):
+    rows = json.loads((data / "benchmarks/math500/math500_test.json").read_text())
+    assert [row["answer"] for row in rows if not graded(row["solution"], row["answer"])] == []
+
+
+@pytest.mark.parametrize("task", ["boolean_expressions", "dyck_languages", "navigate"])
+def test_bbh(task, data):
+    outputs, metrics = (
+        json.loads(file.read_text()) for file in sorted((data / "completions/bbh").glob(f"{task}*"))
+    )
+    right = [graded(row["prediction"], row["target"]) for row in outputs["outputs"]]
+    assert 100 * sum(right) / len(right) == pytest.approx(metrics["accuracy"])
+
+
+def test_gaokao(data):
+    [file] = (data / "completions/gaokao").iterdir()
+    for row in json.loads(file.read_text())["example"]:
+        answer = parse(row["model_output"], "choice", "甲乙丙丁", cut_off=False).answer
+        # Of several options the makers take the last.
+        assert answer is None or [answer[-1]] == row["model_answer"]
+        assert answer or row["model_answer"] != row["standard_answer"]
+
+
+def test_bare_yes_and_no(data, store):
+    store.import_(next((data / "logs/inspect_scout").glob("*.eval")))
+    assert store.vote(parser=PARSER).to_pandas().correct.tolist() == [63]
 
 
 @pytest.mark.parametrize(("agents", "published"), [(3, 17), (5, 17), (7, 18)])
