@@ -6,10 +6,12 @@ could be costly is refused by its size beforehand, so the outcome does not depen
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import sympy
 from sympy import Expr
+from sympy.polys.polyerrors import BasePolynomialError
 
 from mad_store.generators.answers.formulas import NotMathsError
 from mad_store.generators.answers.markup import FUNCTION
@@ -23,7 +25,10 @@ _CONSTANTS = {"pi": sympy.pi, "oo": sympy.oo, "i": sympy.I, "e": sympy.E}
 _GREEK = re.compile(r"\\(?:alpha|beta|gamma|delta|theta|lambda|mu|rho|sigma|tau|phi|omega)")
 _CLOSING = {"(": ")", "{": "}", "[": "]"}
 _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
-    **{name: getattr(sympy, name) for name in ("sin", "cos", "exp", "ln", "asin", "acos", "atan")},
+    **{
+        name: getattr(sympy, name)
+        for name in ("sin", "cos", "sinh", "cosh", "tanh", "exp", "ln", "asin", "acos", "atan")
+    },
     **{f"arc{name}": getattr(sympy, f"a{name}") for name in ("sin", "cos", "tan")},
     "tan": lambda angle: sympy.sin(angle) / sympy.cos(angle),
     "cot": lambda angle: sympy.cos(angle) / sympy.sin(angle),
@@ -55,6 +60,7 @@ def _power(base: Expr, exponent: Expr) -> Expr:
     exponent = exponent if exponent.is_Rational else _modest(exponent)
     size = sum(abs(part) for part in exponent.atoms(sympy.Rational))
     _require(size * max(_digits(base), 0.1) <= DIGITS and (exponent.is_Integer or _digits(base) < 20))
+    _require(exponent.is_Rational or base.is_Atom or size <= 12)
     if exponent.is_Rational and not exponent.is_Integer:
         _require(exponent.q <= 12 and len(base.atoms(sympy.Pow)) < 4)
         if exponent.q % 2 and base.is_Rational and base < 0:  # The real root, as at school.
@@ -187,10 +193,20 @@ def _written(value: Expr) -> str:
     return re.sub(r"\*\*|\b(?:log|Abs|I|E)\b", lambda found: names[found[0]], sympy.sstr(value))
 
 
+@contextmanager
+def _sympy_may_refuse() -> Iterator[None]:
+    try:
+        yield
+    except (ArithmeticError, BasePolynomialError, NotImplementedError, TypeError, ValueError):
+        raise NotMathsError from None
+
+
+@_sympy_may_refuse()
 def expression(text: str) -> str:
     return _written(_normal(_Reader(text).sum("")))
 
 
+@_sympy_may_refuse()
 def relation(left: str, sign: str, right: str) -> str:
     """Everything on the left, without a common factor. A curve that can be is solved for y."""
     difference = _normal(_Reader(f"({left})-({right})").sum(""))

@@ -23,7 +23,7 @@ _PARTS = (
     rf"(?:{FUNCTION}|infinity|negative|USD?|EUR|GBP|INR|CHF|Rs\.?)(?![a-z])",
     # Letters that touch a number or a sign: `2ab`, `cm^2`, `9 eggs * 2`, `ab + 1`.
     r"(?<=[\d^_})])[a-z]{1,3}+(?![a-z])|[a-z]{2,12}+(?=\^| [-+*×/=] \\?\$?\d)|[a-z]{2,3}+(?= ?[+=])",
-    r"(?:(?<=[{(*/+-])|(?<=[-+=] |pi ))[a-z]{2,3}+(?![a-z]| [a-z]{2})",
+    r"(?:(?<=[{(*/+-])|(?<=[-+=] )|(?<=pi ))[a-z]{2,3}+(?![a-z]| [a-z]{2})",
     # A letter alone, unless it is an initial, the article or the pronoun.
     rf"[a-zA-Z](?![{LETTER}'’#]|\+\+|[.-] ?[{LETTER}]{{2}}|\. ?[A-Za-z]\.)"
     rf"(?!(?<=[aAI]) (?!and|or|because)[{LETTER}]{{2}})",

@@ -26,7 +26,7 @@ _PROSE = re.compile(
 _DATE = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+")
 _NAME = pattern(r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\))?|\([a-z](?:, ?[a-z])+\)")
 _VARIABLE = re.compile(rf"(?<![\\a-z])(?!{FUNCTION}|x \d)[a-z]{{1,2}}\b")
-_MATRIX = re.compile(r"\\begin\{[pb]?matrix\}(.*)\\end\{[pb]?matrix\}")
+_MATRIX = re.compile(r"\\begin\{[pb]?matrix\}(.*[^; ].*)\\end\{[pb]?matrix\}")
 _LONGEST = 400
 
 

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 from mad_store.generators.answers.numerals import NUMBER_WORD
 
-FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)|cot|sec|csc|log|ln|exp|abs|pi|oo)"
+FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|abs|pi|oo)"
 _MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
 PART_OF_VALUE = (
     rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|factorial|halves|thirds)\b|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"

@@ -96,6 +96,8 @@ x \neq 3
 a_n = 2^n
 \theta = \frac{\pi}{4}
 \alpha+\beta
+\sinh 1 | sinh(1)
+\sqrt{i - (12 + \sqrt{3})}
 """.strip()
     .replace("\n    |", " |")
     .split("\n")

@@ -76,7 +76,7 @@ def test_math(data):
         for text, score in zip(row["code"], row["score"], strict=True)
         if graded(text, row["answer"]) != score
     }
-    assert differing == {r"\text{4:30 p.m.}"}  # The source refuses `4:30 \text{ p.m.}`.
+    assert differing == {r"\text{4:30 p.m.}", "10{,}000"}  # The source refuses right answers to these.
 
 
 def test_every_gold_of_math_500_meets_its_own_solution(data):
