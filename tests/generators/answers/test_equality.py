@@ -177,7 +177,7 @@ def test_plain_numbers_and_letters_need_no_sympy():
     script = r"""
 import sys
 from mad_store.generators.answers import parse, read_gold
-for text in ("18", "$1,250.50", r"\frac{1}{3}", "24 cm^2", "x = 4", "(B)", "Yes", "New York", "3, 5", "(1, 2]"):
+for text in ("18", "$1,250.50", r"\frac{1}{3}", "24 cm^2", "x = 4", "(B)", "Yes", "Oslo", "3, 5", "(1, 2]"):
     assert parse(f"Answer: {text}", "text", None, cut_off=False).answer == read_gold(text, None)[1], text
 assert "sympy" not in sys.modules
 """
