@@ -47,7 +47,8 @@ def _built_in(turn: TurnTaken, problem: ProblemPosed) -> tuple[str | None, str |
 
 def reader(function: Spec | None, kind: Spec | None = None) -> Reader:
     """The built-in parser, or a function under a name that changes with its source."""
-    name, read = answers.PARSER, _built_in
+    name = answers.PARSER
+    read: Read = _built_in
     if function is not None:
         source = b""
         if isinstance(spec := function, str):
