@@ -61,6 +61,9 @@ class RunOptions(Struct, kw_only=True, forbid_unknown_fields=True):
     difficulty: Annotated[
         str | None, _flag("--difficulty D", "Of arithmetic: easy, medium, hard or paper.")
     ] = None
+    kind: Annotated[
+        Any, _flag("--kind KIND", "Which answers are equal: a kind such as math, or FILE.py:FUNCTION.")
+    ] = None
     personas: Annotated[
         list[str],
         _flag("--persona P", "A name such as low-agreeableness, a prompt, or none. Once, or per seat."),

@@ -83,20 +83,19 @@ def _with_defaults(name: str, arm: Arm, study: Study, flags: RunOptions) -> Arm:
     return replace(arm, **inherited, tags=study.tags | arm.tags)
 
 
+def _beside(path: Path, spec: str) -> str:
+    """A function's file is found from the study's."""
+    own = re.match(r"([^(]+?\.py)(:.*)", spec, re.DOTALL)
+    return f"{path.parent / Path(own[1]).expanduser()}{own[2]}" if own else spec
+
+
 def _protocols(path: Path, name: str, arm: Arm) -> list[Protocol]:
-    """A protocol's file is found from the study's."""
     try:
         if not arm.protocol:
             raise MadError(
                 f"the key protocol is missing. Use one of: {', '.join(PROTOCOLS)}; or FILE.py:FUNCTION."
             )
-        files = (re.match(r"([^(]+?\.py)(:.*)", spec, re.DOTALL) or spec for spec in listed(arm.protocol))
-        return [
-            protocol_named(
-                one if isinstance(one, str) else f"{path.parent / Path(one[1]).expanduser()}{one[2]}"
-            )
-            for one in files
-        ]
+        return [protocol_named(_beside(path, spec)) for spec in listed(arm.protocol)]
     except MadError as error:
         raise MadError(f"{path}, arms.{name}: {error}") from None
 
@@ -199,7 +198,7 @@ def _task(path: Path, study: Study, label: str) -> tuple[TaskSpec, str, dict[str
     spec = TaskSpec(
         source=builtin or str(path.parent.absolute() / Path(table.name).expanduser()),
         label=label if label in study.task else None,
-        settings={"difficulty": table.difficulty} if table.difficulty else {},
+        settings=designs.task_settings(table.difficulty, table.kind and _beside(path, table.kind)),
     )
     return spec, spec.label or builtin or "-".join(Path(label).with_suffix("").parts[-2:]), table.templates
 

@@ -12,13 +12,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from mad_store.generators import personas
+from mad_store.generators import answers, personas
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.personas.traits import TRAITS
 from mad_store.generators.protocols.catalogue import SAMPLE
 from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.functions import Spec
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +78,12 @@ class Design(Struct, frozen=True, kw_only=True):
     @property
     def members(self) -> tuple[Member, ...]:
         return repeated(self.roster, self.agents)
+
+
+def task_settings(difficulty: str | None, kind: Spec | None) -> dict[str, Any]:
+    return {
+        key: value for key, value in (("difficulty", difficulty), ("kind", answers.declare(kind))) if value
+    }
 
 
 def repeated(items: Sequence[T], length: int) -> tuple[T, ...]:

@@ -91,7 +91,7 @@ def design_run(
         task=TaskSpec(
             source=flags.task,
             label=base.task if base else None,
-            settings={"difficulty": flags.difficulty} if flags.difficulty else {},
+            settings=designs.task_settings(flags.difficulty, flags.kind),
         ),
         limit=flags.limit,
         seed=designs.SEED if flags.seed is None else flags.seed,
@@ -201,6 +201,7 @@ def _inherit(flags: RunOptions, base: RunStarted) -> RunOptions:
         **{key: getattr(base, key) for key in ("task", "agents", "rounds", "seed", "problem_seed")},
         "limit": base.planned,
         "difficulty": base.settings.get("difficulty"),
+        "kind": base.settings.get("kind"),
         "top_p": base.seats[0].top_p,
         "engine": base.engine if base.engine in ENGINES and not flags.base_url else None,
     }

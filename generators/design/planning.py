@@ -1,7 +1,7 @@
 """From designs to the runs that will be recorded: windows, caps, problems, templates and seeds."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
 
 import msgspec
@@ -55,6 +55,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     donors: Sequence[RunStarted] = ()
     """The stored runs that may lend it theirs."""
     variation: Variation | None = None
+    kinds: Mapping[str, str] = {}
+    """The problems that its stored turns took for another kind, and so asked for in another format."""
 
     def play(self, problem: ProblemPosed) -> Play:
         start, varied = self.start, self.variation
@@ -67,6 +69,8 @@ class Plan(Struct, frozen=True, kw_only=True):
         if varied:
             wording.withholds = varied.withholds
         chance = (varied and varied.chance) or self.draws
+        if problem.problem in self.kinds:
+            problem = replace(problem, kind=self.kinds[problem.problem])
         return Play(self.protocol, problem, start.agents, start.rounds, wording, chance)
 
     @property
@@ -91,10 +95,17 @@ def default_cap(window: int | None) -> int:
 class Planner:
     """Consults each model and loads each task once, however many runs use it.
 
-    `stored` are resumed, and `earlier` may lend their turns.
+    `stored` are resumed, and `earlier` may lend their turns. `posed` reads a stored run's problems.
     """
 
-    def __init__(self, stored: Iterable[RunStarted], earlier: Sequence[Tagged] = ()) -> None:
+    def __init__(
+        self,
+        stored: Iterable[RunStarted],
+        earlier: Sequence[Tagged] = (),
+        posed: Callable[[str], Iterable[ProblemPosed]] = lambda run: (),
+    ) -> None:
+        self._stored_problems = posed
+        self._kinds: dict[bytes, dict[str, str]] = {}
         self._kin = Kin(earlier)
         self._stored = {run.run: run for run in stored}
         self._began_in_0_2 = any(map(is_from_0_2, [*self._stored.values(), *(run for run, _ in earlier)]))
@@ -194,10 +205,20 @@ class Planner:
             outline=outline,
             problems=self._posed[subset],
             models=(*repeated(models[:size], design.agents), *models[size:]),
+            kinds=self._kinds_in(begun, subset) if begun and is_from_0_2(begun) else {},
             draws=draws,
             family=draws + voices_of(start, roster),
             donors=[run for run in donors if run.salt == start.salt],
         )
+
+    def _kinds_in(self, run: RunStarted, subset: bytes) -> dict[str, str]:
+        if subset not in self._kinds:
+            now = {problem.problem: problem.kind for problem in self._posed[subset]}
+            stored = self._stored_problems(run.run)
+            self._kinds[subset] = {
+                old.problem: old.kind for old in stored if old.kind != now.get(old.problem)
+            }
+        return self._kinds[subset]
 
     def _outline(self, design: Design, subset: bytes, templates: dict[str, str]) -> Outline:
         protocol, known = design.protocol, KNOWN | templates

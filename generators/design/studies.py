@@ -40,6 +40,7 @@ class Model(ModelSpec, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Name
     difficulty: str | None = None
+    kind: Name | None = None
     templates: dict[str, str] = {}
 
 

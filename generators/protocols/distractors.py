@@ -2,6 +2,7 @@
 
 import re
 from decimal import Decimal
+from fractions import Fraction
 from random import Random
 from string import ascii_uppercase
 
@@ -32,6 +33,8 @@ def distractor(problem: ProblemPosed) -> str:
         reach = max(3, int(abs(number)) // 10)
         gap = chance.randint(reach // 10 + 1, reach)
         return str(number + gap if 0 <= number < gap or chance.random() < 0.5 else number - gap)
+    if re.fullmatch(r"-?\d{1,20}/[1-9]\d{0,20}", right):
+        return str(Fraction(right) + Fraction(chance.randint(1, 3), Fraction(right).denominator))
     raise MadError(
         f'No wrong answer can be made from the gold "{right}". Give the task a column "distractor"'
     )

@@ -57,7 +57,8 @@ def run(
     designs, earlier = (
         _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
     )
-    planner = Planner(handle.events("runs", [design.name for design in designs]), earlier)
+    stored = handle.events("runs", [design.name for design in designs])
+    planner = Planner(stored, earlier, lambda run: handle.events("problems", [run]))
     plans = planner.plan(designs)
     if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
