@@ -9,7 +9,7 @@ from benchmarks.measure import Row
 
 NAMES = (
     *("scale", "revote", "startup", "storage", "parsing", "importing"),
-    *("statistics", "personas", "scheduling", "engines", "commands"),
+    *("statistics", "personas", "scheduling", "protocols", "engines", "commands"),
 )
 
 

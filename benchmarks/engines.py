@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -10,6 +11,7 @@ from unittest import mock
 import tomli_w
 
 from benchmarks.measure import DATA, Row, call
+from benchmarks.protocols import OWN
 from mad_store import Store
 from mad_store.generators import engines
 from mad_store.generators.engines import vllm_engine
@@ -54,6 +56,8 @@ def compare(folder: Path) -> Iterator[Row]:
     wording = {"role": "", "first": du_script.FIRST, "peer": du_script.PEER, "update": du_script.UPDATE}
     arm = {"models": MODEL, "tasks": problems.name, "max_tokens": du_script.CAP, "control": "uniform"}
     study.write_text(tomli_w.dumps({"templates": wording, "arms": {"debate": arm}}))
+    own = folder / "own.toml"
+    own.write_text(tomli_w.dumps({"templates": wording, "arms": {"debate": arm | {"protocol": OWN}}}))
     sent: list[Request] = []
 
     class Loaded(vllm_engine.VllmEngine):
@@ -64,7 +68,7 @@ def compare(folder: Path) -> Iterator[Row]:
         def close(self) -> None:
             pass
 
-    def ours(limit: int = PROBLEMS) -> Store:
+    def ours(limit: int = PROBLEMS, study: Path = study) -> Store:
         sent.clear()
         llm.reset_prefix_cache()
         store = Store(Path(tempfile.mkdtemp(dir=folder), "runs.mad"))
@@ -87,16 +91,17 @@ def compare(folder: Path) -> Iterator[Row]:
         return tokens_of(du_script.main(llm, problems, folder / "results.json"))
 
     ours(1)
-    pairs = []
-    for _ in range(2):  # In turn, so that a slow spell of the machine falls on both.
-        mine, batched = call(ours, 1), call(bare, 1)
-        stored = stored_tokens(mine.result)
-        assert_equal_work(stored, batched.result)
-        assert sorted(turn[0] for turn in stored) == sorted(turn[0] for turn in batched.result)
-        pairs.append((mine.seconds, batched.seconds))
-    seconds, limit = map(min, zip(*pairs, strict=True))
-    work = f"3×3 debate and control on vLLM, {len(sent)} turns"
-    yield Row(work, seconds, "the same prompts in one LLM.chat call", limit, within=1.05)
+    for name, file in (("a user's 3×3 protocol", own), ("3×3 debate", study)):
+        pairs = []
+        for _ in range(2):  # In turn, so that a slow spell of the machine falls on both.
+            mine, batched = call(partial(ours, study=file), 1), call(bare, 1)
+            stored = stored_tokens(mine.result)
+            assert_equal_work(stored, batched.result)
+            assert sorted(turn[0] for turn in stored) == sorted(turn[0] for turn in batched.result)
+            pairs.append((mine.seconds, batched.seconds))
+        seconds, limit = map(min, zip(*pairs, strict=True))
+        work = f"{name} and control on vLLM, {len(sent)} turns"
+        yield Row(work, seconds, "the same prompts in one LLM.chat call", limit, within=1.05)
     serial = call(script, 1)
     assert_equal_work(stored, serial.result)
     yield Row(work, seconds, "a script in Du et al.'s style", serial.seconds, faster=2)
