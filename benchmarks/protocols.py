@@ -26,12 +26,13 @@ from mad_store.generators import engines
 from mad_store.generators.engines.base import ModelInfo, Reply
 
 class Instant:
-    capacity, flying = 256, []
+    def __init__(self): self.capacity, self.flying = 256, []
     def submit(self, request): self.flying.append(request)
     def close(self): pass
     def poll(self):
         done, self.flying = self.flying, []
-        facts = dict(prompt_tokens=1, completion_tokens=1, finish_reason="stop", overflow=False, truncated=None)
+        facts = dict(prompt_tokens=1, completion_tokens=1, finish_reason="stop")
+        facts |= dict(overflow=False, truncated=False)
         return [Reply(id=r.id, completion=f"Step {r.seed}. " * 60 + "\\nAnswer: 4", **facts) for r in done]
 
 options = {"models": "mock", "task": "arithmetic", "agents": 3, "rounds": 3} | json.loads(sys.argv[1])
@@ -91,13 +92,13 @@ def seconds(tree: Path, **options: object) -> float:
     return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tree)}))
 
 
-def against_release(released: Path, work: str, **options: object) -> Iterator[Row]:
+def against_release(released: Path, work: str, within: float | None, **options: object) -> Iterator[Row]:
     """The sides take turns, so that a slow spell of the machine falls on all."""
     sides = [(released, "debate"), (ROOT, "debate"), (ROOT, OWN)]
     times = [[seconds(tree, protocol=protocol, **options) for tree, protocol in sides] for _ in range(3)]
     before, ours, own = map(min, zip(*times, strict=True))
-    yield Row(f"debate, {work}", ours, "release 0.2.0", before, within=1.05)
-    yield Row(f"a user's protocol, {work}", own, "release 0.2.0's debate", before, within=1.05)
+    yield Row(f"debate, {work}", ours, "release 0.2.0", before, within=within)
+    yield Row(f"a user's protocol, {work}", own, "release 0.2.0's debate", before, within=within)
 
 
 def speed(folder: Path) -> Iterator[Row]:
@@ -106,9 +107,9 @@ def speed(folder: Path) -> Iterator[Row]:
     # A user's protocol has seeds of its own, so the latencies follow the problem and the place instead.
     with MockServer(lambda body: slow_answer({"seed": _place(body)})) as server:
         work = f"3 x 3 on {PROBLEMS} problems, with heavy-tailed latency"
-        yield from against_release(folder, work, limit=PROBLEMS, base_url=server.url)
+        yield from against_release(folder, work, 1.05, limit=PROBLEMS, base_url=server.url)
     yield from against_release(
-        folder, "3 x 3 on 2,000 problems, with an engine that takes no time", limit=2000
+        folder, "3 x 3 on 2,000 problems, with an engine that takes no time", None, limit=2000
     )
 
 

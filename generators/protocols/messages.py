@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
-from itertools import groupby
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
 
@@ -15,12 +14,14 @@ from mad_store.generators.protocols.table import Reads, Request, Text, Turn
 from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import ProblemPosed, TurnRef
-from mad_store.schemas.prompts import Message, Part, place, prompt_hash
+from mad_store.schemas.prompts import Message, Part, prompt_hash
 
 Piece = str | tuple[str, Part]
 """Literal text, or stored text with the reference to it."""
 
 Values = Mapping[str, Any]
+
+PEER = "Agent {agent} wrote:\n{text}"
 
 _PLACEHOLDER = re.compile(r"\{(\w+|meta\.[^{}]+)\}")
 
@@ -30,10 +31,6 @@ def _split(template: str) -> list[tuple[str, str | None]]:
     """Each stretch of literal text, with the placeholder that follows it."""
     pieces = _PLACEHOLDER.split(template)
     return list(zip(pieces[::2], [*pieces[1::2], None], strict=True))
-
-
-def _joined(pieces: Sequence[Piece]) -> str:
-    return "".join([piece if isinstance(piece, str) else piece[0] for piece in pieces])
 
 
 class Wording(msgspec.Struct, kw_only=True):
@@ -57,6 +54,7 @@ class Prompt:
         self.unfilled: list[str] = []
         """The words in braces that were left as they are."""
         self._told = self._formatted = False
+        self._hash = ""
         self._templates = wording.templates(request.round)
         if request.function:
             self.seen, self.pieces = dict.fromkeys(request.text.sees), []
@@ -67,26 +65,43 @@ class Prompt:
 
     @property
     def messages(self) -> list[Message]:
-        return [{"role": role, "content": _joined(pieces)} for role, pieces in self.pieces]
+        """They are put together when they are sent, so that a waiting prompt is small."""
+        messages = self._joined()
+        self._hash = self._hash or prompt_hash(messages)
+        return messages
 
-    @cached_property
+    def _joined(self) -> list[Message]:
+        return [
+            {"role": role, "content": "".join([one if isinstance(one, str) else one[0] for one in pieces])}
+            for role, pieces in self.pieces
+        ]
+
+    @property
     def hash(self) -> str | None:
-        return None if self.request.scripted else prompt_hash(self.messages)
+        if self.request.scripted:
+            return None
+        self._hash = self._hash or prompt_hash(self._joined())
+        return self._hash
 
     @property
     def packed(self) -> str:
         """As it is stored."""
-
-        def parts(pieces: Sequence[Piece]) -> Iterator[Part]:
-            for literal, group in groupby(filter(None, pieces), lambda piece: isinstance(piece, str)):
-                alike = list(group)
-                yield from [_joined(alike)] if literal else (piece[1] for piece in alike)
-
-        return msgspec.json.encode([[role, *parts(pieces)] for role, pieces in self.pieces]).decode()
+        packed = []
+        for role, pieces in self.pieces:
+            parts: list[Part] = [role]
+            literal = ""
+            for piece in pieces:
+                if isinstance(piece, str):
+                    literal += piece
+                else:
+                    parts += (literal, piece[1]) if literal else (piece[1],)
+                    literal = ""
+            packed.append([*parts, literal] if literal else parts)
+        return msgspec.json.encode(packed).decode()
 
     @property
     def saw(self) -> tuple[TurnRef, ...]:
-        return tuple(sorted((turn.place for turn in self.seen), key=in_order))
+        return tuple(sorted([turn.place for turn in self.seen], key=in_order))
 
     @property
     def alone(self) -> bool:
@@ -120,8 +135,9 @@ class Prompt:
         text, self._formatted = request.text, True
         rest = [turn for turn in text.sees if turn.agent != request.agent]
         for own in [*(turn for turn in text.sees if turn.agent == request.agent), None]:
-            answered = set((own.request if own else request).text.sees)
-            peers, rest = [t for t in rest if t in answered], [t for t in rest if t not in answered]
+            peers = [] if own else rest
+            if own and (answered := set(own.request.text.sees)):
+                peers, rest = [t for t in rest if t in answered], [t for t in rest if t not in answered]
             names = ("join", "update") if peers else ("first", "recheck")
             self._templates = self._wording.templates((own or request).round)
             yield "user", self._text(Text(names[not opening], peers, text.each, text.values))
@@ -133,9 +149,10 @@ class Prompt:
         """The system prompt; and the worked example, if an answer in its form is asked for."""
         self._templates = templates = self._wording.templates(chain[-1].round)
         agent, personas = self.request.agent, self._wording.personas
-        own = next((Text(one.system, values=one.text.values) for one in chain if one.system), None)
+        own = [Text(one.system, values=one.text.values) for one in chain if one.system][:1]
         persona = personas[agent] if agent < len(personas) else None
-        if system := self._value([templates["role"], persona or "", own or ""]):
+        stated = "\n\n".join(filter(None, (templates["role"], persona)))
+        if system := self._value([stated, *own] if own else stated):
             yield "system", system
         if templates["example_question"] and self._formatted:
             yield "user", self._fill(templates["first"], {"question": templates["example_question"]})
@@ -144,23 +161,28 @@ class Prompt:
     def _text(self, text: Text, *, named: bool = False) -> list[Piece]:
         """Turns that the template has no place for come before it."""
         template = self._template(text.template or "", named)
-        if text.sees and "{peers}" not in template:
+        if text.sees and ("{peers}" not in template or "peers" in text.values):
             peers = self._quoted(text.sees, text.each)
             return [*peers, "\n\n" * bool(peers), *self._fill(template, text.values)]
-        return self._fill(template, {"peers": lambda: self._quoted(text.sees, text.each), **text.values})
+        peers = self._quoted(text.sees, text.each) if text.sees else []
+        return self._fill(template, text.values, peers)
 
     def _template(self, text: str, named: bool) -> str:
         if named and text.isidentifier() and text not in self._templates:
             raise MadError(f'There is no template "{text}". Near names: {near(text, self._templates)}')
         return self._templates.get(text, text)
 
-    def _fill(self, template: str, values: Values) -> list[Piece]:
+    def _fill(self, template: str, values: Values, peers: list[Piece] | None = None) -> list[Piece]:
         pieces: list[Piece] = []
         for literal, name in _split(template):
             pieces.append(literal)
-            if name in values:
+            if name is None:
+                break
+            if name == "peers" and peers is not None and name not in values:
+                pieces += peers
+            elif name in values:
                 pieces += self._value(values[name])
-            elif name:
+            else:
                 pieces += self._of_problem(name)
         return pieces
 
@@ -178,7 +200,7 @@ class Prompt:
                 self._quoted([one], "peer") if isinstance(one, Turn) else self._value(one) for one in value
             )
             return _paragraphs(list(items))
-        return value() if callable(value) else [str(value)]
+        return [str(value)]
 
     def _of_problem(self, name: str) -> list[Piece]:
         problem, templates = self._problem, self._templates
@@ -187,7 +209,9 @@ class Prompt:
                 [problem.passage, "\n\n"] if problem.passage and self.request.passage else []
             )
             pieces += [(problem.question, 0)] if problem.question else []
-            for letter, text in zip(ascii_uppercase, problem.choices or (), strict=False):
+            for letter, text in (
+                zip(ascii_uppercase, problem.choices, strict=False) if problem.choices else ()
+            ):
                 pieces += ["\n", *self._fill(templates["option"], {"letter": letter, "text": text})]
             return pieces
         if name == "format":
@@ -211,6 +235,8 @@ class Prompt:
         return _paragraphs([self._one(turn, template, number) for number, turn in enumerate(turns, 1)])
 
     def _one(self, turn: Turn, template: str, number: int) -> list[Piece]:
+        if template == PEER:  # Nearly every quotation, so worth a short way.
+            return [f"Agent {turn.agent + 1} wrote:\n", *self._heard(turn)]
         event, values = turn.event, {"agent": turn.agent + 1, "round": turn.round, "text": turn}
         if self._wording.withholds(self.request, turn):
             facts = dict.fromkeys(("answer", "confidence"), self._templates["silence"])
@@ -228,14 +254,14 @@ class Prompt:
             return [self._templates["silence"]]
         if self._wording.share_reasoning and (event.reasoning or event.completion):
             self._note(turn)
-            whole: Piece = (event.completion, place(turn.agent, turn.round, turn.step))
+            whole: Piece = (event.completion, turn.key)
             return [event.reasoning or "", "\n\n" * bool(event.reasoning and event.completion), whole]
         return self._said(turn)
 
     def _said(self, turn: Turn) -> list[Piece]:
         """Its visible text. One that has none is still referred to, so that an edit can reach its readers."""
         self._note(turn)
-        whole, visible, key = turn.event.completion, turn.visible, place(turn.agent, turn.round, turn.step)
+        whole, visible, key = turn.event.completion, turn.visible, turn.key
         if not visible:
             return [("", (*key, 0, 0)), self._templates["silence"]]
         if len(visible) == len(whole):

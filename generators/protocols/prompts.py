@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from mad_store.generators.protocols.definition import Protocol
+from mad_store.generators.protocols.messages import PEER
 from mad_store.generators.protocols.methods import PROTOCOLS
 from mad_store.schemas.errors import MadError, near
 
@@ -31,7 +32,7 @@ TEMPLATES = {
 """The templates of every protocol. The task fills in `role` and the worked example."""
 
 _OF_PEERS = {
-    "peer": "Agent {agent} wrote:\n{text}",
+    "peer": PEER,
     "unnamed": "Response {number}, from round {round}:\n{text}",
     "join": (
         "Other agents have spoken before you.\n\n{peers}\n\n"

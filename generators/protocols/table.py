@@ -13,6 +13,7 @@ from mad_store.generators.protocols.distractors import distractor
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import DEBATER, ProblemPosed, TurnRef, TurnTaken
+from mad_store.schemas.prompts import place
 
 
 @dataclass(slots=True)
@@ -72,10 +73,7 @@ class Turn:
         self.request, self.event, self._reads = request, event, reads
         self.alone = alone
         """Nothing reached it but the question and its own seat's drafts."""
-
-    @cached_property
-    def visible(self) -> str:
-        return answers.visible(self.event.completion)
+        self.key, self.visible = place(self.agent, self.round, self.step), answers.visible(event.completion)
 
     @property
     def text(self) -> str:

@@ -114,7 +114,7 @@ class Sitting:
         self._transcripts = [
             Transcript(plan, position, stored, ended=plan.start.run in ended) for plan in plans
         ]
-        self._stored = stored
+        self._stored, self._alone = stored, len(plans) == 1 and stored.keys() <= {plans[0].start.run}
         self._known: dict[object, TurnTaken] = {}
         for turns in sorted(stored.values(), key=len):
             self._known.update({(place, turn.prompt_hash): turn for place, turn in turns.items()})
@@ -173,7 +173,7 @@ class Sitting:
                 return
             for prompt in lacking:
                 request = prompt.request
-                key = (request.place, plan.start.run if plan.variation else prompt.hash)
+                key = (request.place, plan.start.run if plan.variation or self._alone else prompt.hash)
                 if plan.variation and (
                     turn := plan.variation.given(prompt, transcript.problem, self._stored)
                 ):
