@@ -57,9 +57,12 @@ def run(
     designs, earlier = (
         _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
     )
+    designs = _with_allowed_tags(designs)
     stored = handle.events("runs", [design.name for design in designs])
     planner = Planner(stored, earlier, lambda run: handle.events("problems", [run]))
     plans = planner.plan(designs)
+    for rule in {plan.protocol.defaults.rule for plan in plans} - {None}:
+        _require_built_in(rule)
     if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
         plans[0] = replace(plans[0], donors=[earlier[0][0]])
@@ -170,6 +173,26 @@ def _design_study(
     earlier = [(run, tags[run.run]) for run in handle.events("runs", tags)]
     lineups = Lineups(path.parent, study, flags, earlier, embed=not dry_run)
     return design_study(path, study, flags, lineups), earlier
+
+
+def _with_allowed_tags(designs: Sequence[Design]) -> list[Design]:
+    """A protocol's option may have the name of a column of `runs`, which its tag may not."""
+    from mad_store.analysis.views import RUN_COLUMNS
+
+    taken = {key: f"protocol_{key}" for one in designs for key in one.protocol.options if key in RUN_COLUMNS}
+    return [replace(one, tags={taken.get(key, key): tag for key, tag in one.tags.items()}) for one in designs]
+
+
+def _require_built_in(rule: str | None) -> None:
+    """A store has to open where no file of the user's is, so a run's default rule is one of ours."""
+    from mad_store.analysis.voting.rules import RULES
+    from mad_store.schemas.functions import resolve
+
+    if not isinstance(rule, str) or ".py:" in rule:
+        raise MadError(
+            f"A protocol's rule is one of: {', '.join(RULES)}. Give your own to `mad vote --rule`."
+        )
+    resolve(rule, RULES, "rule")
 
 
 def _require_nested(handle: Handle, base: RunStarted, plan: Plan) -> None:

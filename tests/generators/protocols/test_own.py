@@ -200,6 +200,17 @@ def test_ours_can_be_built_on_and_given_options_from_python(store, fake):
     assert set(store.sql("SELECT rule FROM runs").rule.to_list()) == {"unanimous"}
 
 
+@pytest.mark.parametrize("rule", ["plurlity", "mine.py:rule", len])
+def test_the_default_rule_is_a_built_in_one(store, fake, rule):
+    with pytest.raises(MadError, match="one of: plurality"):
+        store.run(**TASK, protocol=protocol(rule=rule)(lambda table: debate(table)))
+
+
+def test_an_option_may_have_the_name_of_a_column(store, fake):
+    store.run(**TASK, protocol=partial(lambda table, seed=0: debate(table), seed=5), control="uniform")
+    assert store.runs("protocol_seed=5").count().execute() == 2
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
