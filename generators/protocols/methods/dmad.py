@@ -7,11 +7,11 @@ TEMPLATES = {
     "chain_of_thought": "{question}\n\nReason from what is given to what is asked. {format}",
     "step_back": "{question}\n\nDo not answer yet. Name the principles or facts that this question turns on.",
     "apply_principles": "Now apply those to the question.\n\n{question}\n\n{format}",
-    "plan": "{question}\n\nDo not answer yet. List the steps that would lead to the answer.",
-    "follow_plan": "Now carry out those steps.\n\n{question}\n\n{format}",
+    "split": "{question}\n\nDo not answer yet. Split it into smaller questions, and answer those.",
+    "join_parts": "Now put those parts together.\n\n{question}\n\n{format}",
     "other_methods": "Agents who reason in other ways responded as follows.\n\n{peers}\n\nUse what helps.",
 }
-_METHODS = [(None, "chain_of_thought"), ("step_back", "apply_principles"), ("plan", "follow_plan")]
+_METHODS = [(None, "chain_of_thought"), ("step_back", "apply_principles"), ("split", "join_parts")]
 
 
 @protocol(rounds=2, templates=TEMPLATES)

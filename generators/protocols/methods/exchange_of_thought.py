@@ -9,8 +9,8 @@ from mad_store.generators.protocols.table import Table, Turn, Turns
 TEMPLATES = {
     "steady_peer": "Agent {name}, whose confidence is {steadiness}, wrote:\n{said}",
     "exchange": (
-        "Other agents have shared their reasoning. An agent's confidence is the share of rounds in which it "
-        "gave its commonest answer.\n\n{others}\n\n"
+        "In the last round you wrote:\n{own}\n\nOther agents have shared their reasoning. An agent's "
+        "confidence is the share of rounds in which it gave its commonest answer.\n\n{others}\n\n"
         "Check their reasoning, the more closely the less confident they are. Then respond again.\n\n"
         "{question}\n\n{format}"
     ),
@@ -37,5 +37,5 @@ def exchange_of_thought(table: Table, topology: Topology = "all", until: Until =
             others = [
                 shown[peer] for peer in table.debaters if peer != seat and hears(table, topology, seat, peer)
             ]
-            requests.append(table.ask(seat, round, "exchange", after=last[seat], others=others))
+            requests.append(table.ask(seat, round, "exchange", own=last[seat], others=others))
         last = yield requests

@@ -35,7 +35,7 @@ def written(places):
         ({"judge": "j", "rounds": 2}, {"3.2": "0.2 1.2 2.2", "3.1": None}),
         ({"protocol": "sequential", "judge": "j", "agents": 2}, {"2.4": "0.4 1.4"}),
         ({"protocol": "debate-or-vote(ring)"}, {"0.3": "0.2 1.2 4.2"}),
-        ({"protocol": "exchange-of-thought", "topology": "star"}, {"1.3": "0.1 1.1 0.2 1.2"}),
+        ({"protocol": "exchange-of-thought", "topology": "star"}, {"1.3": "0.2 1.2"}),
         ({"protocol": "liang"}, {"1.1": "0.1", "2.1": "0.1 1.1", "0.2": "0.1 1.1", "1.2": "0.1 1.1 0.2"}),
         ({"protocol": "reconcile"}, {"0.3": "0.2 1.2 2.2"}),
         ({"protocol": "khan", "rounds": 2}, {"1.1": "", "1.2": "0.1 1.1", "2.2": "0.1 1.1 0.2 1.2"}),
