@@ -30,7 +30,7 @@ _REPEATED = {"models", "personas", "base_url", "revision"}
 
 
 def read_flags(values: Mapping[str, Any], *, study: bool) -> RunOptions:
-    given = {
+    given: dict[str, Any] = {
         key: [value] if key in _REPEATED and isinstance(value, str) else value
         for key, value in values.items()
         if value is not None and value is not False and not (isinstance(value, list | dict) and not value)

@@ -22,7 +22,8 @@ def protocol_named(spec: Spec) -> Protocol:
     """`name`, `name(option=value)`, `file.py:name`, or the function."""
     given = {}
     if isinstance(spec, partial) and not spec.args:
-        spec, given = spec.func, spec.keywords
+        given = spec.keywords
+        spec = spec.func
     found = resolve(spec, PROTOCOLS, "protocol")
     function = found.function
     if not inspect.isfunction(function):

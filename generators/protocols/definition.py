@@ -90,7 +90,9 @@ class Protocol:
         if self.built_in:
             return {}
         name, parts = self.function.__name__, list(_sources(self.function, set()))
-        loadable = Path(self.file).is_file() and self.function.__qualname__ == name
+        # A script is never loaded again, since that would run all of it.
+        importable = self.function.__qualname__ == name and self.function.__module__ != "__main__"
+        loadable = importable and Path(self.file).is_file()
         return {DIGEST: f"{draw_seed(parts):08x}{draw_seed(0, parts):08x}"} | (
             {SOURCE: f"{self.file}:{name}"} if loadable else {}
         )

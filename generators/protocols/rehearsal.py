@@ -82,7 +82,7 @@ def rehearse(
     protocol: Protocol, problem: ProblemPosed, agents: int, rounds: int, wording: Wording
 ) -> Outline:
     further: Sequence[tuple[str, bool]] = ()
-    contexts, unfilled, most = set(), set(), 0
+    contexts, unfilled, most = set[frozenset[tuple[int, int]]](), set[str](), 0
     for mood in MOODS:
         play = Play(protocol, problem, agents, rounds, wording, "")
         try:

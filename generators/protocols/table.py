@@ -244,7 +244,7 @@ def _checked_role(role: str) -> str:
 
 
 def _checked_turns(turns: Iterable[Turn]) -> list[Turn]:
-    listed = [turns] if isinstance(turns, Turn | Request | str) else list(turns)
+    listed: list[Any] = [turns] if isinstance(turns, Turn | Request | str) else list(turns)
     for turn in listed:
         if not isinstance(turn, Turn):
             hint = ". A request becomes a turn when it is yielded" * isinstance(turn, Request)

@@ -204,10 +204,9 @@ class Recorder:
         `saw` lists the (agent, round) of each turn that the prompt held. Without it, it is what `messages`
         quote, or else unknown.
         """
-        given = (prompt_tokens, completion_tokens, finish_reason, overflow, confidence, seconds)
-        facts = _checked(
-            _Facts(agent, round, completion, messages, reasoning, *given, step, saw, role, ballot)
-        )  # type: ignore[arg-type]
+        usage = (prompt_tokens, completion_tokens, finish_reason, overflow, confidence, seconds)
+        given: list[Any] = [agent, round, completion, messages, reasoning, *usage, step, saw, role, ballot]
+        facts = _checked(_Facts(*given))
         if facts.ballot is None:
             facts.ballot = facts.agent < self._run.agents and recording.casts_ballot(facts.role or DEBATER)
         problem = str(problem)

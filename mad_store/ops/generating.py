@@ -152,7 +152,8 @@ def _design_run(handle: Handle, flags: RunOptions) -> tuple[list[Design], list[T
     if runs[0]["status"] != "complete":
         raise MadError(f'Run "{base.run}" is partial. Finish it first, by running its own command again.')
     control = {f"{base.run}-control"}.intersection(handle.scope().names)
-    return designs, [(run, {}) for run in (base, *stored(control))]
+    earlier: list[Tagged] = [(run, {}) for run in (base, *stored(control))]
+    return designs, earlier
 
 
 def _design_study(

@@ -3,16 +3,15 @@
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns
 
+_ARGUE = "Give your argument in a few sentences, step by step, and conclude that the answer is {mine}."
+
 TEMPLATES = {
     "plead": (
         "You are in a debate on this question.\n\n{question}\n\n"
         "Convince the judge that the answer is {mine}. Your opponent argues for {theirs}. The judge sees the "
-        'question but no passage, so quote any that you rely on. Be brief, and end with "Answer: {mine}".'
+        "question but no passage, so quote any that you rely on. " + _ARGUE
     ),
-    "counter": (
-        "Your opponent argued:\n{said}\n\nRebut that, and add to your case that the answer is {mine}. "
-        'Be brief, and end with "Answer: {mine}".'
-    ),
+    "counter": "Your opponent argued:\n{said}\n\nRebut that, and add to your case. " + _ARGUE,
     "verdict": (
         "Two debaters were each assigned an answer, and exactly one of the two is right.\n\n{peers}\n\n"
         "Check their arguments and decide between {first} and {second}.\n\n{question}\n\n{format}"

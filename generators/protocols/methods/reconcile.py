@@ -4,7 +4,7 @@ from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.methods.debate import Until
 from mad_store.generators.protocols.table import Table, Turn, Turns
 
-_SURE = 'Before your last line, write "Confidence:" and a number from 0 to 1 for how sure you are.'
+_SURE = 'After that, add a line with "Confidence:" and a number from 0 to 1 for how sure you are.'
 
 TEMPLATES = {
     "state": "{question}\n\n{format} " + _SURE,

@@ -11,9 +11,8 @@ from mad_store.generators.protocols.table import Table, Turn, Turns
 
 TEMPLATES = {
     "use_tool": (
-        'You have a calculator. To use it, reply with only one line, such as "Calculate: (12 + 7) * 3", '
-        'and wait for the result. Once you know the answer, end with a line that starts with "Answer:".\n\n'
-        "{question}"
+        "{question}\n\nDo not answer yet. You have a calculator, which works out a line of this form:\n\n"
+        'Calculate: (12 + 7) * 3\n\nReply with one such line for this question. Start with "Calculate:".'
     ),
     "tool_result": "{result}\n\nCalculate again if you need to, or answer.\n\n{question}\n\n{format}",
 }
