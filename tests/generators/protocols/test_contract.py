@@ -109,3 +109,23 @@ def test_shards_give_the_same_run(whole, store, monkeypatch):
     assert len(fake.sent) == whole.requests
     assert facts(turns_of(store, "r")) == facts(whole.turns)
     assert store.verify().count().execute() == 0
+
+
+def test_the_run_is_complete_and_its_default_vote_is_that_of_a_plain_loop(whole):
+    [run] = whole.store.sql("SELECT rule, status FROM runs").to_pyarrow().to_pylist()
+    expected = {}
+    for problem, turns in whole.turns.items():
+        last = max(turn["round"] for turn in turns.values())
+        voters = (
+            (lambda turn: turn["role"] == "judge")
+            if run["rule"] == "judge"
+            else (lambda turn: turn["ballot"])
+        )
+        cast = Counter(
+            turn["answer"] for _, turn in sorted(turns.items()) if turn["round"] == last and voters(turn)
+        )
+        del cast[None]
+        winner, votes = max(cast.items(), key=lambda pair: pair[1], default=(None, 0))
+        expected[problem] = None if run["rule"] == "majority" and 2 * votes <= whole.row["agents"] else winner
+    rows = whole.store.vote(by_problem=True).to_pyarrow().to_pylist()
+    assert (run["status"], {row["problem"]: row["answer"] for row in rows}) == ("complete", expected)

@@ -159,3 +159,12 @@ def test_options_cross_in_a_study_and_show_in_names_and_tags(store, monkeypatch,
     study.write_text(study.read_text() + '\n[templates]\nupdat = "x"')
     with pytest.raises(MadError, match=r'no template "updat"\. Use one of: update'):
         store.run(study)
+
+
+def test_a_kind_of_the_user_s_decides_what_consensus_is(store, monkeypatch, tmp_path):
+    (tmp_path / "kinds.py").write_text("def initial(text):\n    return text[0].lower()")
+    (task := tmp_path / "own.csv").write_text("question,gold\nName a fruit.,apple\n")
+    options = {"models": ["apple", "apricot"], "kind": f"{tmp_path}/kinds.py:initial", "until": "consensus"}
+    problems, _ = run(store, monkeypatch, lambda model, _: f"Answer: {model}", task=task, **options)
+    assert [(turn["round"], turn["correct"]) for turn in problems["0"].values()] == [(1, True)] * 2
+    assert str(tmp_path) not in str(store.sql("SELECT settings FROM runs").to_pyarrow().to_pylist())

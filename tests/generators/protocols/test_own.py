@@ -1,10 +1,12 @@
 """A user's own protocol: where it comes from, what its prompts may hold, and what its faults lead to."""
 
 import json
+import re
 import subprocess
 import sys
 import threading
 from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -265,3 +267,15 @@ def test_after_kill_9_the_same_command_finishes_the_run(store, mine):
     sent = {(body["seed"], str(body["messages"])) for body in server.requests}
     assert (stored > 0, generated > 0, len(sent), store.turns.count().execute()) == (True, True, 24, 30)
     assert store.verify().count().execute() == 0
+
+
+def test_the_guide_s_commands_run_on_the_guide_s_file(mad, mine, fake):
+    page = (Path(__file__).parents[3] / "docs" / "protocols.md").read_text()
+    mine.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
+    guide = page[page.index("## Write your own") : page.index("### Other seats")]
+    shared = re.search(r'RELAY="(.*)"', guide)[1]
+    for command in re.findall(r"^mad (.*)", guide, re.MULTILINE):
+        result = mad(*command.replace("$RELAY", shared).split())
+        assert result.code == 0, result.err
+    assert "relay-control" in result.out
+    assert mad("run", *shared.replace("relay", "trial(patience=1)").split(), "--limit", 2).code == 0
