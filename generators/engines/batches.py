@@ -44,6 +44,9 @@ class PaddedBatch:
     def __init__(self, model: Any, size: int, budget: int) -> None:
         self._model, self._size, self._budget = model, size, budget
         self.draws: list[Draw] = []
+        self._unread: Any = None
+        self._mask: Any = None
+        self._cache: Any = None
 
     def step(self, waiting: list[Draw]) -> Any:
         """The scores of each draw's next token, or None if the step only read prompts."""
@@ -80,7 +83,7 @@ class PaddedBatch:
         rows = [[-1] * (width - len(draw.prompt)) + draw.prompt for draw in self.draws]
         padded = torch.tensor(rows, device=self._model.device)
         self._unread, self._mask = padded.clamp(min=0), (padded >= 0).long()
-        self._cache: Any = None
+        self._cache = None
 
 
 class _Rows(DynamicCache):

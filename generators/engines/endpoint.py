@@ -62,6 +62,8 @@ class Endpoint:
         }
         # A client per request in flight: the cost of httpx's own pool grows with the square of its size.
         self._idle: list[httpx.AsyncClient] = []
+        self.was_lost = False
+        """Whether a connection has failed, as it does when a server restarts."""
         self._last_success = 0.0
         self._failures: list[str] = []
         logging.getLogger("httpx").addFilter(self._redact_record)
@@ -96,6 +98,7 @@ class Endpoint:
                 name = "ReadTimeout" if isinstance(error, TimeoutError) else type(error).__name__
                 fault, began = f"did not answer in time ({name})", flight.sent
             except httpx.RequestError as error:
+                self.was_lost = True
                 fault = f"did not answer ({self.brief(str(error)) or type(error).__name__})"
             now = time.monotonic()
             first_fault = first_fault or began or now

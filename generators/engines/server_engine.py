@@ -7,6 +7,7 @@ import queue
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -56,15 +57,15 @@ class ServerEngine:
         extra = applied(options.extra_body)
         if not isinstance(extra.get("chat_template_kwargs", {}), dict):
             raise MadError("In extra_body, chat_template_kwargs must be an object. Or use --template-option.")
+        self._connect = partial(discovery.connect, spec, self._endpoint, options.patience, extra)
+        self._checking = asyncio.Lock()
         self._slots = asyncio.Semaphore(self.capacity)
         self._done: queue.SimpleQueue[Future[Reply | Failure]] = queue.SimpleQueue()
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         try:
-            self._chat = self._start(
-                discovery.connect(spec, self._endpoint, options.patience, extra)
-            ).result()
+            self._chat = self._start(self._connect()).result()
             self.info = self._chat.info()
         except BaseException:
             self.close()
@@ -79,9 +80,23 @@ class ServerEngine:
     async def _answer(self, request: Request) -> Reply | Failure:
         async with self._slots:
             try:
-                return await self._chat.reply(request)
+                reply = await self._chat.reply(request)
+                await self._require_same_model()
+                return reply
             except MadError as error:
                 return Failure(id=request.id, reason=str(error))
+
+    async def _require_same_model(self) -> None:
+        """A server that was away may be back with another checkpoint. Then every later turn fails."""
+        async with self._checking:
+            if not (self._endpoint.was_lost and self.info.served):
+                return
+            if (served := (await self._connect()).info().served) not in (None, self.info.served):
+                raise MadError(
+                    f'The server at {self._endpoint.shown} served "{self.info.served}", and now serves '
+                    f'"{served}". Serve the first again.'
+                )
+            self._endpoint.was_lost = False
 
     def poll(self) -> list[Reply | Failure]:
         done = []

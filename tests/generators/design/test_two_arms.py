@@ -153,3 +153,16 @@ def test_a_run_that_the_release_began_without_a_window_goes_on_so(tmp_path):
         assert store.run(**RUN, base_url=server.url).stored.to_list() == [2]
         store.run(**RUN, base_url=server.url, name="new")
     assert [body["max_tokens"] for body in server.requests] == [2048] * 2 + [256] * 4
+
+
+def test_a_server_that_comes_back_with_another_checkpoint_adds_no_turn(store):
+    def restart(body):
+        if len(server.requests) == 2:
+            server.root = "b"
+            raise ConnectionError
+        return server.root
+
+    with Checkpoint("a") as server:
+        server.answer = restart
+        store.run(**RUN, base_url=server.url, engine_options={"concurrency": 1})
+    assert column(store, "completion") == ["a"]
