@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 import duckdb
 import msgspec
@@ -66,6 +67,7 @@ class Database:
             "SET parquet_metadata_cache = true; SET enable_progress_bar = false; CREATE SCHEMA mad"
         )
         self._dropped: list[str] = []
+        self.asked: WeakValueDictionary[object, Name] = WeakValueDictionary()
 
     @cached_property
     def files(self) -> Files:

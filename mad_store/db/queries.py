@@ -82,7 +82,10 @@ def sql(handle: Handle, query: str | Path | None) -> Table:
                 f"{identifier(name)}{'::VARCHAR' * _foreign(kind)} AS {identifier(name)}"
                 for name, kind in zip(relation.columns, relation.types, strict=True)
             ]
-            view = database.create("VIEW", f"AS SELECT {', '.join(columns)} FROM {source}")
+            definition = f"AS SELECT {', '.join(columns)} FROM {source}"
+            # One query is one table to Ibis, as `store.turns.filter(store.turns.correct)` needs.
+            key = definition, str(relation.types)
+            view = database.asked[key] = database.asked.get(key) or database.create("VIEW", definition)
     except MadError as error:
         if isinstance(error, DamageError) or not isinstance(error.__cause__, duckdb.Error):
             raise

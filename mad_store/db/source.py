@@ -189,7 +189,9 @@ class Source:
             self.facts[run].parser or self.facts[run].lenders for run in runs
         )
         if as_stored and all(name in parts.READABLE or name in self.snapshot.labels for name in columns):
-            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns)
+            steps = ["step"] * any(self.facts[run].irregular for run in runs)
+            key = ["problem", "round", "agent", *steps]
+            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns, key)
         named = ", ".join(map(views.identifier, dict.fromkeys(("run", *columns))))
         order = ", ".join(TABLES["turns"].key)
         frame = self.database.frame(

@@ -55,6 +55,12 @@ def test_a_result_stays_as_it_was_and_the_views_follow_the_store(store):
         assert (set(view.run.to_list()), set(view.answer.to_list())) == ({"run", "later"}, {"1"})
 
 
+def test_a_view_is_one_table_however_often_it_is_named(store):
+    graded(store)
+    assert store.turns.filter(store.turns.correct).count().execute() == 3
+    assert store.votes.filter(store.votes.tie).count().execute() == 1
+
+
 def test_dropped_results_are_freed(store):
     def held():
         gc.collect()
