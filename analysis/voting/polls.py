@@ -65,12 +65,14 @@ class Poll:
     that it may see. It includes the problems that --where leaves out, since they too show skill.
     """
 
-    def __init__(self, scope: Scope, lookups: _Lookups, turns: Frame, round: Round | None) -> None:
+    def __init__(
+        self, scope: Scope, lookups: _Lookups, turns: Frame, round: Round | None, full: bool
+    ) -> None:
         self.scope, self.turns, self._lookups, self._each = scope, turns, lookups, round == "each"
         facts = scope.facts.values()
         self.agents, self.rounds = (np.array([run[place] for run in facts], int) for place in (0, 1))
         self.irregular = np.array([run.irregular for run in facts], bool)
-        self.votes = self._votes(round)
+        self.votes = self._votes(round, full)
 
     def _last(self, problems: Frame) -> np.ndarray:
         """Each problem's last round, or 0 if it takes no vote."""
@@ -81,7 +83,7 @@ class Poll:
             last = np.where(uneven, np.append(ends["last"], 0)[matches(problems, ends, PROBLEM)], last)
         return last
 
-    def _votes(self, round: Round | None) -> Frame:
+    def _votes(self, round: Round | None, full: bool) -> Frame:
         turns = self.turns
         opens = changes(turns["run"], turns["problem"])
         starts = np.flatnonzero(opens | changes(turns["round"]))  # Of each round of each problem.
@@ -105,7 +107,9 @@ class Poll:
             cast = np.add.reduceat(turns["ballot"].astype(int), starts)
             held = np.maximum.accumulate(np.where(cast > 0, np.arange(len(cast)), -1))[latest]
         seats = self.agents[problems["run"][problem]]
-        whole = (np.minimum(latest, held) >= firsts[problem]) & (cast[held] == seats)
+        whole = (np.minimum(latest, held) >= firsts[problem]) & (
+            cast[held] == seats if full else cast[held] > 0
+        )
         whole &= irregular[problem] | (rounds[held] == voted)
         places = {"opening": starts[firsts[problem]], "start": starts[held], "stop": stops[latest]}
         return problems.take(problem).add(round=voted, last=last[problem], seats=seats, **places).take(whole)
@@ -201,10 +205,12 @@ def _any(flags: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
     )
 
 
-def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] = ()) -> Iterator[Poll]:
+def polls(
+    scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] = (), *, full: bool = True
+) -> Iterator[Poll]:
     """A scope's votes on some round, batch by batch, with what the rule reads and these `columns` of turns.
 
-    Without a round, there is a vote on each, and they all learn together.
+    Without a round, there is a vote on each, and they all learn together. Unless `full`, it may lack seats.
     """
     _check(scope, rule)
     wanted = [*_ALWAYS, *columns, *rule.reads]
@@ -219,7 +225,9 @@ def polls(scope: Scope, rule: Rule, round: Round | None, columns: Sequence[str] 
     # A user's window may span runs.
     parts = [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH)
     for part, turns in read_ahead(parts, wanted):
-        yield Poll(part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round)
+        yield Poll(
+            part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round, full
+        )
 
 
 def _check(scope: Scope, rule: Rule) -> None:
