@@ -36,11 +36,15 @@ _BESIDE_TURNS = """
 carried choice choices gold inferred kind last messages meta options position question seats skill value vote
 voted weight
 """
-_TAKEN = {*RUN_COLUMNS, *TURN_COLUMNS, *_BESIDE_TURNS.split()}
+_METRICS = (
+    "accuracy turn_accuracy unanimity entropy conformity flip_rate corrective_rate harmful_rate neutral_rate "
+    "influence rescue gap generations tokens precision strict_precision recall"
+)
+_TAKEN = {*_METRICS.split(), *RUN_COLUMNS, *TURN_COLUMNS, *_BESIDE_TURNS.split()}
 
 
 def label_name_fault(name: str) -> str | None:
     """Why a label cannot have this name, if it cannot."""
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         return "a name is a letter, then up to 63 letters, digits or underscores"
-    return "that is the name of a column" if name.lower() in _TAKEN else None
+    return "that is the name of a column or a metric" if name.lower() in _TAKEN else None

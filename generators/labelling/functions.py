@@ -99,7 +99,7 @@ def _ingredients(function: Any) -> Iterator[object]:
 
 def _starts_on(node: ast.AST) -> int | None:
     if isinstance(node, ast.FunctionDef):
-        return min(one.lineno for one in (node, *node.decorator_list))
+        return min([node.lineno, *(one.lineno for one in node.decorator_list)])
     return node.lineno if isinstance(node, ast.Lambda) else None
 
 

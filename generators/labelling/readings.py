@@ -132,8 +132,9 @@ def _read_again(
     def read(turn: TurnTaken) -> dict[str, Any]:
         if problem.kind not in (*KINDS, "choice"):
             return {}
-        if turn.how == "endorsed":  # The answer stands in another turn's text.
-            answer, how = answers.canonical(turn.answer, problem.kind, problem.choices), turn.how
+        how = turn.how
+        if how == "endorsed":  # The answer stands in another turn's text.
+            answer = answers.canonical(turn.answer, problem.kind, problem.choices)
         else:
             answer, how = source.read(turn, problem)
         return {"answer": answer, "correct": answers.grade(answer, problem), "how": how}

@@ -21,9 +21,9 @@ class LabelFile:
         self.path, self._name = path, name
         self.runs: defaultdict[str, list[tuple[Key, int, int]]] = defaultdict(list)
         """Each row's turn, its number, and its place in the column."""
-        expect, column = (*_PLACE, name), []
+        column: list[str | None] = []
         headers: dict[str, None] = {}
-        for number, row in tabular.read_rows(path, expect):
+        for number, row in tabular.read_rows(path, (*_PLACE, name)):
             if name not in headers:
                 headers |= dict.fromkeys(row)
             run, *key = self._place(number, row, only)

@@ -90,7 +90,7 @@ def _frames(path: Path) -> Iterator[bytes]:
 
 def read(paths: Iterable[Path]) -> dict[str, pa.Table]:
     """The rows of some journals, by table."""
-    batches = defaultdict(list)
+    batches: defaultdict[str, list[pa.RecordBatch]] = defaultdict(list)
     for body in itertools.chain.from_iterable(map(_frames, paths)):
         source = pa.BufferReader(body)
         while source.tell() < len(body):

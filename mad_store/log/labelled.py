@@ -11,6 +11,7 @@ import bisect
 import hashlib
 import io
 import itertools
+import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -194,6 +195,7 @@ class _Reader:
     """Reads spans of labels. It keeps the last row groups, which the next part of turns often needs too."""
 
     def __init__(self, snapshot: Snapshot) -> None:
+        self.told: dict[str, Part] = {}
         self.turns = snapshot.counts("turns")
         self.spans: defaultdict[tuple[str, str], list[_Span]] = defaultdict(list)
         """By run and label."""
@@ -235,6 +237,9 @@ def _column(snapshot: Snapshot, part: Part, name: str) -> pa.Array:
 
     field = snapshot.labels[name].type or "text"
     reader = _reader(snapshot)
+    # Every query that reads a label comes here, so no result can show one without saying who made it.
+    if (model := snapshot.labels[name].model) and reader.told.setdefault(name, part) is part:
+        logging.getLogger(__name__).info("%s is model-labelled, by %s.", name, model)
     held = {run: reader.spans.get((run, name), []) for run in part.runs}
     # Labels sort as turns do, so those of a whole run that is labelled throughout are in place already.
     whole = {

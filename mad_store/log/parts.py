@@ -92,9 +92,9 @@ def _labels(rows: pa.Table) -> Iterator[Label]:
     groups = defaultdict(list)
     for row in totals.sort_by("run").to_pylist():
         groups[tuple(row[key] for key in keys)].append(row)
-    for key, group in groups.items():
+    for (name, type, source, model), group in groups.items():
         widest, size = (total(row[f"width_{total.__name__}"] or 0 for row in group) for total in (max, sum))
-        yield Label(*key, {row["run"]: row["count_all"] for row in group}, widest, size)
+        yield Label(name, type, source, model, {row["run"]: row["count_all"] for row in group}, widest, size)
 
 
 def distinct(file: CheckedFile, column: str) -> list[str]:

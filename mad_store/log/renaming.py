@@ -38,7 +38,7 @@ def _mapped(rows: pa.Table, column: str, successors: Mapping[str, str | None]) -
 
 
 def _following(event: Any, runs: Mapping[str, str]) -> Any:
-    fields = {field: getattr(event, field, None) for field in _REFERENCES}
+    fields: dict[str, Any] = {field: getattr(event, field, None) for field in _REFERENCES}
     return replace(event, **{field: runs[old] for field, old in fields.items() if old in runs})
 
 

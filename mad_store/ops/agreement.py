@@ -46,9 +46,7 @@ def agreement(
     for name, values in zip((a, b), seen, strict=True):
         if labels[name].type == "number" and len(values) > 20:
             raise MadError(f"{name} has {len(values):,} different numbers, and kappa compares categories.")
-        if labels[name].model:
-            logger.info("%s is model-labelled, by %s.", name, labels[name].model)
     if seen[0].isdisjoint(seen[1]):
         logger.warning("They share no value: %s has %s, and %s has %s.", a, some(seen[0]), b, some(seen[1]))
-    result = kappa(rows, *sides, by=by).rename(unpaired="unparsed")
+    result = kappa(rows, "_first", "_second", by).rename(unpaired="unparsed")
     return scope.keep(result.order_by(by) if by else result)

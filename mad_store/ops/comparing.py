@@ -45,7 +45,7 @@ def _arms(
         scopes = [handle.scope(*selectors, **of_scope(options))]
     else:
         scopes = handle.sides(*selectors, **of_scope(options))
-    found, names = find(metric, options), [run for scope in scopes for run in scope.names]
+    found, names = find(metric, options, scopes[0].labels), [run for scope in scopes for run in scope.names]
     _refuse_unused(found, options)
     if "round" in shape.get("split", ()) and all(scope.options.round for scope in scopes):
         raise MadError("--round picks one round, so there are no rounds to tell apart. Leave it out.")

@@ -41,7 +41,7 @@ class _Labelling:
         self.handle, self.name, self.shard = handle, name, shard
         self.check("", None)
         self.runs, snapshot = set(handle.scope(runs).names), handle.log.snapshot()
-        self.stored = snapshot.labels.get(name)
+        self.type = snapshot.labels[name].type if name in snapshot.labels else None
         self.lenders = {
             start.run: lenders
             for start in snapshot.events("runs", self.runs - snapshot.counts("turns").keys())
@@ -186,7 +186,7 @@ def label(
     asking = {option: value for option, value in asking.items() if value not in (None, {}, [])}
     if sum(one is not None for one in (from_, function, model)) != 1:
         raise MadError("Give one of --from FILE, --function FILE.py:NAME and --model M with --prompt TEXT.")
-    unused = {"batch": batch} if function is None else {}
+    unused: dict[str, Any] = {"batch": batch} if function is None else {}
     unused |= {} if model else asking
     unused |= {} if from_ is None else {"round": round, "shard": None if shard == (0, 1) else shard}
     for option in (option for option, value in unused.items() if value is not None):
@@ -207,7 +207,7 @@ def _from_file(work: _Labelling, path: Path, *, selected: bool) -> Table:
     from mad_store.generators.labelling.tables import LabelFile
 
     only = next(iter(work.runs)) if len(work.runs) == 1 and not work.lenders else None
-    file = LabelFile(path, work.name, only, work.stored and work.stored.type)
+    file = LabelFile(path, work.name, only, work.type)
     known = work.handle.log.snapshot().counts("runs")
     for run in sorted(file.runs.keys() - known.keys()) if not selected else ():
         raise file.fault(file.runs[run][0][1], f'there is no run "{run}". Near names: {near(run, known)}')
@@ -217,15 +217,15 @@ def _from_file(work: _Labelling, path: Path, *, selected: bool) -> Table:
             f"{path} has rows for {some(file.runs)}, and none of those is selected and has its own turns."
         )
     if others := file.runs.keys() - work.runs:
-        logger.info("Passed over the rows of %s.", some(others))
+        logger.warning("Passed over the rows of %s.", some(others))
     source = f"file {path.name}"
 
     def values() -> Iterator[tuple[str, Key, Value, bool]]:
         snapshot = work.handle.log.snapshot(work.runs)
         for group in _kin(snapshot, work.runs, ()):
             stored, turns = work.labels(snapshot, group), defaultdict(set)
-            for run, *key in snapshot.columns("turns", group, ["run", "problem", "round", "agent", "step"]):
-                turns[run].add(tuple(key))
+            for run, *place in snapshot.columns("turns", group, ["run", "problem", "round", "agent", "step"]):
+                turns[run].add(tuple(place))
             for run in sorted(group & work.runs):
                 earlier = {key: said.value for key, said in stored[run].items()}
                 for key, value in file.labels(run, turns[run], earlier):
@@ -253,7 +253,7 @@ def _from_function(
 
     if batch < 1:
         raise MadError("--batch is the number of turns in each call, so 1 or more.")
-    scorer = Scorer(spec, work.stored and work.stored.type)
+    scorer = Scorer(spec, work.type)
     with work.writer(scorer.source, None) as writer:
         driver: Driver[Any, Turn, _Said] = Driver(work.recorder(writer, scorer.source), Turn.identity)
         places, size = work.missing(driver, lambda turn: turn, round)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures import accuracy, cost, flips, influence, peers
 from mad_store.analysis.measures.columns import Columns, names_in, run_columns
+from mad_store.analysis.measures.labels import of_label
 from mad_store.analysis.measures.metrics import Metric, given, refuse_unused
 from mad_store.analysis.measures.runs import Runs
 from mad_store.analysis.stats.means import means
@@ -56,9 +57,10 @@ def of_scope(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given(options).items() if name not in _ARGUMENTS}
 
 
-def find(spec: Spec, options: Mapping[str, Any]) -> Metric:
+def find(spec: Spec, options: Mapping[str, Any], labels: Collection[str] = ()) -> Metric:
     arguments = {name: value for name, value in given(options).items() if name in _ARGUMENTS}
-    return Metric(resolve(spec, METRICS, "metric"), arguments)
+    found = of_label(spec) if isinstance(spec, str) and spec in labels else resolve(spec, METRICS, "metric")
+    return Metric(found, arguments)
 
 
 def data_arms(
@@ -105,7 +107,8 @@ def measure(
     handle: Handle, runs: Selectors, *, metric: Spec | Sequence[Spec], by: Columns, **options: Any
 ) -> Table:
     specs = [metric] if isinstance(metric, str) or callable(metric) else list(dict.fromkeys(metric))
-    metrics, by = [find(spec, options) for spec in specs or ["accuracy"]], names_in(by) or ["run"]
+    labels = handle.log.snapshot().labels
+    metrics, by = [find(spec, options, labels) for spec in specs or ["accuracy"]], names_in(by) or ["run"]
     refuse_unused(metrics, given(options))
     if "round" in by and options.get("round") is not None:
         raise MadError("--round picks one round, and --by round gives each. Keep one of them.")

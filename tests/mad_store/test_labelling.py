@@ -8,6 +8,8 @@ from statsmodels.stats.inter_rater import cohens_kappa
 
 from mad_store import MadError, Store
 from mad_store.db.handle import Handle, fetch_all
+from mad_store.ops.measuring import METRICS
+from mad_store.schemas.columns import label_name_fault
 from tests.servers import SMALL, MockServer, error
 from tests.transcripts import stored, text, write
 
@@ -166,6 +168,9 @@ def test_a_model_is_asked_once_about_each_turn_in_its_context(store, mad, server
     assert "problem number 0" in prompt
     assert store.sql("FROM replies WHERE text IS NULL").completion.to_list() == ["Who knows?"] * 4
     assert (asking(mad, server).rows[0]["earlier"], len(server.requests)) == (8, 4)
+    for command in (["sql", "SELECT defers FROM turns"], ["measure", "--metric", "words", "--by", "defers"]):
+        assert mad(*command).err.count("defers is model-labelled, by grader") == 1
+    assert "model-labelled" not in mad("vote").err
     assert "another --name" in asking(mad, server, prompt="Is it rude?").err
 
 
@@ -211,6 +216,34 @@ def test_two_copies_that_labelled_one_turn_differently_keep_both(store, tmp_path
     shutil.copytree(laptop.path, store.path, dirs_exist_ok=True)
     store.merge()
     assert [set(values(store, name).values()) for name in ("mark", "mark_2")] == [{1}, {0}]
+
+
+def test_a_label_serves_votes_metrics_and_fits(store, mad, keys, tmp_path):
+    scores = {key: 1.0 + key[2] * key[3] + int(key[1]) ** 2 for key in keys}
+    store.label(name="score", from_=table(tmp_path / "s.csv", "score", scores))
+    store.label(
+        name="seat", function=lambda turns: ["early" if turn.agent == 0 else "late" for turn in turns]
+    )
+
+    def rows(*command):
+        return mad(*command, "--format", "json").rows
+
+    # In the last round seat 0 answers 2, and seat 1, which scores higher, the gold.
+    for rule, right in (
+        (["--rule", "plurality"], 0),
+        (["--weight", "score"], 3),
+        (["--rule", "best-of(score)"], 3),
+    ):
+        assert rows("vote", "a", *rule)[0]["correct"] == right
+    means = [np.mean([scores["a", problem, agent, 2] for problem in "012"]) for agent in (0, 1)]
+    measured = rows("measure", "a", "--metric", "score", "--by", "seat")
+    assert [(row["seat"], row["value"]) for row in measured] == [
+        ("early", pytest.approx(means[0])),
+        ("late", pytest.approx(means[1])),
+    ]
+    assert rows("fit", "score ~ seat")[1]["estimate"] == pytest.approx(1.5)
+    assert rows("show", "a", "2")[-1]["score"] == 7
+    assert all(map(label_name_fault, METRICS))
 
 
 def test_kappa_equals_statsmodels(store, mad, keys, tmp_path):

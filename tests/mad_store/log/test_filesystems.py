@@ -4,6 +4,7 @@ import errno
 import fcntl
 import itertools
 import os
+import re
 import stat
 import time
 from pathlib import Path
@@ -71,10 +72,10 @@ def test_a_store_in_a_groups_folder_is_the_groups_under_any_umask(tmp_path, fold
 def test_a_write_that_is_paused_for_days_destroys_nothing(store, monkeypatch, paused):
     """It sleeps just before it publishes, and a writer on another machine clears its files away."""
     keys = write(store, "a") + write(store, "b")
-    link, now = os.link, time.time
+    link, now, known = os.link, time.time, {path.stem for path in store.path.glob("data/*")}
 
     def sleep(draft, target):
-        if any(store.path.glob("data/turns-*.parquet.*")):
+        if set(re.findall(r"turns-\w+", draft.read_text())) - known:
             monkeypatch.setattr(os, "link", link)
             with monkeypatch.context() as elsewhere:
                 elsewhere.setattr(time, "time", lambda: now() + 2 * 86400)

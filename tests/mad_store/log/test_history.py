@@ -1,4 +1,4 @@
-"""Any history of appends, crashes, compactions and merges, against a dict."""
+"""Any history of appends, crashes, compactions, merges and copies, against a dict."""
 
 import contextlib
 import itertools
@@ -94,6 +94,12 @@ class History(RuleBasedStateMachine):
     @rule(side=sides)
     def merge(self, side):
         self.stores[side].merge(self.stores[1 - side].path)
+        self.keys[side] |= self.keys[1 - side]
+
+    @rule(side=sides)
+    def copy_over(self, side):
+        shutil.copytree(self.stores[1 - side].path, self.stores[side].path, dirs_exist_ok=True)
+        self.stores[side].merge()
         self.keys[side] |= self.keys[1 - side]
 
     @invariant()
