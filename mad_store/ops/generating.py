@@ -58,11 +58,11 @@ def run(
         _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
     )
     designs = _with_allowed_tags(designs)
+    for rule in {design.protocol.defaults.rule for design in designs} - {None}:
+        _require_built_in(rule)
     stored = handle.events("runs", [design.name for design in designs])
     planner = Planner(stored, earlier, lambda run: handle.events("problems", [run]))
     plans = planner.plan(designs)
-    for rule in {plan.protocol.defaults.rule for plan in plans} - {None}:
-        _require_built_in(rule)
     if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
         plans[0] = replace(plans[0], donors=[earlier[0][0]])

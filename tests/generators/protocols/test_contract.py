@@ -102,6 +102,7 @@ def test_stopped_at_any_turn_it_resumes_to_the_same_requests(whole, store, monke
     assert facts(turns_of(store, "r")) == facts(whole.turns)
 
 
+@pytest.mark.parametrize("whole", ["ring", "khan", "judged", "moderated"], indirect=True)
 def test_shards_give_the_same_run(whole, store, monkeypatch):
     fake = script(monkeypatch, traced)
     for shard in ((1, 2), (0, 2), (0, 1)):
