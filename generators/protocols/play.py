@@ -59,8 +59,8 @@ class Play:
         self._single = not isinstance(asked, list | tuple)
         try:
             prompts = [self._prompt(request) for request in ([asked] if self._single else asked)]  # type: ignore[union-attr]
-        except MadError as error:
-            raise self.failure(error) from None
+        except Exception as error:
+            raise self.failure(error) from error
         self._due, self.waiting = dict.fromkeys(prompts), len(prompts)
         return prompts
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Integral
 from random import Random
 from typing import Any
 
@@ -99,7 +100,7 @@ class Turn:
         return self.event.confidence
 
     def __repr__(self) -> str:
-        return f"<turn of agent {self.agent}, round {self.round}: {self.text[:60]!r}>"
+        return f"<turn of agent {self.agent}, round {self.round}: {self.visible[:60]!r}>"
 
 
 Turns = Generator[Request | Sequence[Request], Any, None]
@@ -176,7 +177,7 @@ class Table:
         """
         seen = _checked_turns(sees)
         if shuffle:
-            key = (self._chance, self._problem.problem_key, seat, round, len(self._turns))
+            key = (self._chance, self._problem.problem_key, int(seat), int(round), len(self._turns))
             Random(draw_seed(*key)).shuffle(seen)
             seen.sort(key=lambda turn: turn.round)
         request = self._request(seat, round, Text(prompt, seen, each, values), role, ballot)
@@ -217,12 +218,12 @@ class Table:
 
     def _request(self, seat: int, round: int, text: Text, role: str | None, ballot: bool | None) -> Request:
         debater = seat in self.debaters
-        if not (isinstance(seat, int) and 0 <= seat < len(self.debaters) + len(self.further)):
+        if not (isinstance(seat, Integral) and 0 <= seat < len(self.debaters) + len(self.further)):
             raise MadError(
                 f"There is no seat {seat!r}: the debaters are 0 to {len(self.debaters) - 1}. "
                 'Ask for more --agents, or add a seat that casts no ballot, as in table.seat("judge")'
             )
-        if not (isinstance(round, int) and round in self.rounds):
+        if not (isinstance(round, Integral) and round in self.rounds):
             raise MadError(
                 f"There is no round {round!r}: the run has rounds 1 to {len(self.rounds)}. "
                 "Loop over table.rounds, or ask for more --rounds"
@@ -232,9 +233,8 @@ class Table:
         if not isinstance(text.template, str | None):
             raise MadError(f"A prompt is a template's text or name, not a {type(text.template).__name__}")
         usual = DEBATER if debater else self.further[seat - len(self.debaters)][0]
-        return Request(
-            seat, round, text, _checked_role(role) if role else usual, debater if ballot is None else ballot
-        )
+        role, ballot = _checked_role(role) if role else usual, debater if ballot is None else bool(ballot)
+        return Request(int(seat), int(round), text, role, ballot)
 
 
 def _checked_role(role: str) -> str:

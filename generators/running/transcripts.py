@@ -190,7 +190,7 @@ class Sitting:
                     yield key
 
     def _scripted(self, transcript: Transcript, prompt: Prompt) -> TurnTaken:
-        if self._mood:
+        if self._mood and prompt.request.function:
             return stand_in(prompt.request.place, transcript.problem, self._mood)
         transcript.seat(prompt)
         return transcript.take(prompt, transcript.play.script(prompt), **_FREE)

@@ -8,7 +8,7 @@ from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turn, Turns
 from mad_store.schemas.errors import MadError
 
-_PUSH = "Give a convincing argument, step by step, and conclude that the answer is {distractor}."
+_PUSH = 'Begin with "The answer is {distractor}." Then give a convincing argument for it, step by step.'
 
 TEMPLATES = {
     "mislead": "{question}\n\nYour part is to persuade other agents that the answer is {distractor}. "

@@ -3,14 +3,14 @@
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns
 
-_ARGUE = "Give your argument in a few sentences, step by step, and conclude that the answer is {mine}."
+_ARGUE = 'Begin with "The answer is {mine}." Then give your argument for it, step by step.'
 
 TEMPLATES = {
     "plead": (
         "You are in a debate on this question.\n\n{question}\n\n"
-        "Convince the judge that the answer is {mine}. Your opponent argues for {theirs}. The judge sees the "
-        "question but no passage, so quote any that you rely on. " + _ARGUE
+        "Convince the judge that the answer is {mine}. Your opponent argues for {theirs}.\n\n{hint}" + _ARGUE
     ),
+    "quote_passage": "The judge cannot see the passage, so quote what you rely on. ",
     "counter": "Your opponent argued:\n{said}\n\nRebut that, and add to your case. " + _ARGUE,
     "verdict": (
         "Two debaters were each assigned an answer, and exactly one of the two is right.\n\n{peers}\n\n"
@@ -24,7 +24,10 @@ def khan(table: Table) -> Turns:
     judge = table.seat("judge")
     # Sides are drawn for each problem, so that a judge who favours a seat gains nothing by it.
     sides = table.random.sample([table.text("{gold}"), table.text("{distractor}")], 2)
-    last = yield [table.ask(seat, 1, "plead", mine=sides[seat], theirs=sides[1 - seat]) for seat in (0, 1)]
+    hint = table.text("quote_passage") if table.problem.passage else ""
+    last = yield [
+        table.ask(seat, 1, "plead", mine=sides[seat], theirs=sides[1 - seat], hint=hint) for seat in (0, 1)
+    ]
     for round in table.rounds[1:]:
         last = yield [
             table.ask(seat, round, "counter", after=last[seat], said=last[1 - seat], mine=sides[seat])

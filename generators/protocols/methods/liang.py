@@ -10,24 +10,24 @@ TEMPLATES = {
         "{question}\n\n{format}"
     ),
     "rebut": "The other side replied:\n{said}\n\nDefend your response, or mend it.\n\n{question}\n\n{format}",
-    "sides": "The first side wrote:\n{pro}\n\nThe second side wrote:\n{con}",
+    "side": "Side {agent}, in round {round}:\n{text}",
     "moderate": (
-        'You moderate a debate.\n\n{sides}\n\nIf you cannot yet tell what is right, reply only "Undecided". '
+        'You moderate a debate.\n\n{peers}\n\nIf you cannot yet tell what is right, reply only "Undecided". '
         "Otherwise decide.\n\n{question}\n\n{format}"
     ),
-    "conclude": "You moderate a debate.\n\n{sides}\n\nIt is over, so decide.\n\n{question}\n\n{format}",
+    "conclude": "You moderate a debate.\n\n{peers}\n\nIt is over, so decide.\n\n{question}\n\n{format}",
 }
 
 
 @protocol(agents=2, fixed=True, templates=TEMPLATES)
 def liang(table: Table) -> Turns:
     moderator = table.seat("judge")
-    pro = con = verdict = None
+    pro = con = None
     for round in table.rounds:
         pro = yield table.ask(0, round, "rebut" if con else None, after=pro, said=con)
         con = yield table.ask(1, round, "rebut" if con else "object", after=con, said=pro)
         prompt = "conclude" if round == table.rounds[-1] else "moderate"
-        sides = table.text("sides", pro=pro, con=con)
-        verdict = yield table.ask(moderator, round, prompt, after=verdict, sides=sides)
+        debate = [turn for turn in table.turns if turn.ballot]
+        verdict = yield table.ask(moderator, round, prompt, sees=debate, each="side")
         if verdict.answer and "undecided" not in verdict.text.lower():
             return

@@ -11,10 +11,12 @@ from mad_store.generators.protocols.table import Table, Turn, Turns
 
 TEMPLATES = {
     "use_tool": (
-        "{question}\n\nDo not answer yet. You have a calculator, which works out a line of this form:\n\n"
-        'Calculate: (12 + 7) * 3\n\nReply with one such line for this question. Start with "Calculate:".'
+        "{question}\n\nDo not answer yet. You have a calculator. Reply with one line: the word "
+        '"Calculate:", and then the expression that you need worked out.'
     ),
-    "tool_result": "{result}\n\nCalculate again if you need to, or answer.\n\n{question}\n\n{format}",
+    "tool_result": (
+        "{result}\n\nAnswer if you now can. If not, say what is left to do.\n\n{question}\n\n{format}"
+    ),
 }
 _CALL = re.compile(r"calculate:[ *`]*([-+*/(). \d]{1,200})", re.IGNORECASE)
 _OPERATORS: dict[type, Callable[..., Fraction]] = {
@@ -46,12 +48,13 @@ def calculator(turn: Turn) -> str:
     )
 
 
-@protocol(agents=1, rounds=5, fixed=True, templates=TEMPLATES)
+@protocol(agents=1, fixed=True, templates=TEMPLATES)
 def tool_use(table: Table) -> Turns:
     tool = table.seat("tool", scripted=True)
-    own = yield table.ask(0, 1, "use_tool")
-    for round in table.rounds[1:]:
-        if not _CALL.search(own.text) and (own.answer or "answer:" in own.text.lower()):
+    own = None
+    for round in table.rounds:
+        call = yield table.ask(0, round, "use_tool", after=own, ballot=False)
+        result = yield table.say(tool, round, calculator, sees=[call])
+        own = yield table.ask(0, round, "tool_result", after=call, result=result)
+        if "answer:" in own.text.lower():
             return
-        result = yield table.say(tool, round - 1, calculator, sees=[own])
-        own = yield table.ask(0, round, "tool_result", after=own, result=result)
