@@ -1,6 +1,7 @@
-"""A plurality vote on the last round of 5,500 runs, against the ways that people keep debates today."""
+"""Votes on 5,500 runs, against the ways that people keep debates today."""
 
 import json
+import os
 import re
 import sys
 import tempfile
@@ -8,14 +9,13 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
-from numpy import allclose
 
 from benchmarks import grid, inspect_logs
+from benchmarks.commands import CONTROL, DEBATE
 from benchmarks.measure import WORK, Row, call, process, timed_row
-from mad_store import Store
 
+COMMANDS = ("vote", "vote --rule accuracy", "vote --rule log-odds-multiclass", "stopping", "curve")
 ANSWER = re.compile(r"Answer: (\d+)$")
 
 PER_RUN_FILES = """
@@ -26,25 +26,12 @@ WITH tally AS (
 SELECT run, count_if(correct)::INTEGER FROM winners GROUP BY run
 """
 
-# All that `vote` reports: ties, the accuracy with ties split, and the problems that a cut-off turn touched.
-OUR_FILES = """
-WITH tally AS (
-    SELECT run, problem, answer, any_value(agents) AS agents, bool_or(correct) AS correct,
-        count(*) FILTER (round = rounds) AS seats, if(answer IS NULL, 0, seats) AS ballots,
-        min(agent) FILTER (round = rounds) AS seat, bool_or(overflow OR truncated) AS affected
-    FROM read_parquet('{store}/data/turns-*.parquet')
-    JOIN (SELECT run, agents, rounds FROM read_parquet('{store}/data/runs-*.parquet')) USING (run)
-    WHERE round = rounds OR overflow OR truncated GROUP BY run, problem, answer
-), ranked AS (
-    SELECT *, ballots > 0 AND ballots = max(ballots) OVER (PARTITION BY run, problem) AS top FROM tally
-), votes AS (
-    SELECT run, arg_min(correct, seat) FILTER (top) AS won, count_if(top) AS tied,
-        count_if(top AND correct) AS tied_right, bool_or(affected) AS affected
-    FROM ranked GROUP BY run, problem HAVING sum(seats) = any_value(agents)
-)
-SELECT run, count_if(won)::INTEGER, count(*), count_if(tied > 1), sum(tied_right / greatest(tied, 1)),
-    count_if(affected)
-FROM votes GROUP BY run ORDER BY run
+OPEN_STORE = """
+import sys, timeit
+from mad_store import Store
+store = Store(sys.argv[1])
+vote = lambda: store.vote(sys.argv[2:], rule=RULE).to_pyarrow()
+print(min(timeit.repeat(vote, number=1, repeat=8)), vote()["correct"].to_pylist())
 """
 
 
@@ -107,17 +94,7 @@ def vote_on_inspect(folder: Path) -> dict[str, int]:
     return (won["answer"] == won["target"]).groupby(won["task_name"]).sum().to_dict()
 
 
-def run() -> Iterator[Row]:
-    store = grid.store(grid.PAPER)
-    vote = process([grid.MAD, "vote", "--store", store, "--format", "json"])
-    right = {row["run"]: row["correct"] for row in json.loads(vote.result)}
-    work = "`mad vote`, 5,500 runs, 4.95M turns"
-
-    script = "import duckdb, json, sys; print(json.dumps(dict(duckdb.sql(sys.argv[1]).fetchall())))"
-    by_hand = process([sys.executable, "-c", script, PER_RUN_FILES.format(folder=grid.files(grid.PAPER))])
-    assert json.loads(by_hand.result.splitlines()[-1]) == right
-    yield timed_row(work, vote, "DuckDB over a Parquet file per run", by_hand, faster=2)
-
+def against_logs(work: str, seconds: float, right: dict[str, int]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         folder = Path(name)
         for place, table in enumerate(grid.runs(grid.Shape(200))):
@@ -130,30 +107,40 @@ def run() -> Iterator[Row]:
         ):
             assert timed.result.items() <= right.items()
             whole = timed.seconds * len(right) / len(timed.result)
-            yield Row(
-                work, vote.seconds, f"{against} ({len(timed.result)} runs, scaled)", whole, faster=target
+            yield Row(work, seconds, f"{against} ({len(timed.result)} runs, scaled)", whole, faster=target)
+
+
+def against_the_release(store: Path) -> Iterator[Row]:
+    """`MAD_RELEASED` names the Python of an environment that has 0.2.0 installed."""
+    if released := os.environ.get("MAD_RELEASED"):
+        for rule in ("plurality", "log-odds"):
+            script = OPEN_STORE.replace("RULE", repr(rule))
+            (ours, right), (theirs, expected) = (
+                process([python, "-P", "-c", script, store, CONTROL, DEBATE], 1).result.split(" ", 1)
+                for python in (sys.executable, released)
             )
+            assert right == expected
+            work = f"`Store.vote` of two runs by `{rule}`, in an open store"
+            yield Row(work, float(ours), "0.2.0", float(theirs), faster=3)
 
-    opened, con = Store(store), duckdb.connect()
-    ours = call(lambda: opened.vote().to_pyarrow(), 5)
-    limit = call(lambda: con.sql(OUR_FILES.format(store=store)).fetchall(), 5)
-    for row, (name, *figures) in zip(ours.result.to_pylist(), limit.result, strict=True):
-        split = row["accuracy_split"] * row["problems"]
-        assert (row["run"], row["correct"]) == (name, right[name])
-        assert allclose([row["correct"], row["problems"], row["ties"], split, row["affected"]], figures)
-    yield Row(
-        "`Store.vote` in one process",
-        ours.seconds,
-        "the same query by hand over our files",
-        limit.seconds,
-        within=1.3,
-    )
 
-    for command in (
-        ["vote", "--rule", "accuracy"],
-        ["vote", "--rule", "log-odds-multiclass"],
-        ["flips"],
-        ["audit"],
-    ):
-        timed = process([grid.MAD, *command, "--store", store, "--format", "json"])
-        yield timed_row(f"`mad {' '.join(command)}`", timed, "`mad vote`", vote, within=3)
+def run() -> Iterator[Row]:
+    store = grid.store(grid.PAPER)
+    script = "import duckdb, json, sys; print(json.dumps(dict(duckdb.sql(sys.argv[1]).fetchall())))"
+    baseline = [sys.executable, "-c", script, PER_RUN_FILES.format(folder=grid.files(grid.PAPER))]
+    commands = [
+        baseline,
+        *([grid.MAD, *words.split(), "--store", store, "--format", "json"] for words in COMMANDS),
+    ]
+    # In turn, so that a slow spell of the machine falls on all.
+    passes = [[process(command, 1) for command in commands] for _ in range(4)]
+    by_hand, vote, *others = (min(own, key=lambda timed: timed.seconds) for own in zip(*passes, strict=True))
+    right = {row["run"]: row["correct"] for row in json.loads(vote.result)}
+    assert json.loads(by_hand.result.splitlines()[-1]) == right
+
+    work, against = "`mad vote`, 5,500 runs, 4.95M turns", "a vote in DuckDB over a Parquet file per run"
+    yield timed_row(work, vote, against, by_hand, faster=2)
+    for words, timed in zip(COMMANDS[1:], others, strict=True):
+        yield timed_row(f"`mad {words}`", timed, against, by_hand, within=1)
+    yield from against_the_release(store)
+    yield from against_logs(work, vote.seconds, right)

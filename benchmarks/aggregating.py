@@ -1,0 +1,100 @@
+"""Dawid–Skene and curves over subsets, against crowd-kit and against plain loops."""
+
+import json
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measure import DATA, WORK, Row, call
+from mad_store import Store
+
+SKILLS = np.linspace(0.3, 0.8, 10)
+PROBLEMS = 100_000
+ERROR = 0.0005
+"""The standard error at which a sampled curve is within 0.2 points."""
+
+
+def crowd() -> pd.DataFrame:
+    """A million ballots: ten voters of unequal skill on problems with four options."""
+    chance = np.random.default_rng(0)
+    problem, agent = np.divmod(np.arange(PROBLEMS * len(SKILLS)), len(SKILLS))
+    gold = chance.integers(0, 4, PROBLEMS)[problem]
+    answer = (gold + (chance.random(len(gold)) > SKILLS[agent]) * chance.integers(1, 4, len(gold))) % 4
+    letters = np.array(list("ABCD"))
+    return pd.DataFrame({"problem": problem, "agent": agent, "gold": letters[gold], "label": letters[answer]})
+
+
+def crowd_store(ballots: pd.DataFrame) -> Store:
+    """It is kept between benchmarks."""
+    store = Store(WORK / "crowd.mad")
+    if not store.path.exists():
+        turns = ballots.drop(columns="label").assign(
+            round=1, completion="Answer: " + ballots["label"], model="m" + ballots["agent"].astype(str)
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            turns.to_parquet(file := Path(folder, "crowd.parquet"))
+            store.import_(file)
+    return store
+
+
+def dawid_skene() -> Row:
+    from crowdkit.aggregation import OneCoinDawidSkene
+
+    ballots = crowd()
+    store = crowd_store(ballots)
+    ours = call(lambda: store.vote(rule="dawid-skene", options=4, by_problem=True).answer.to_list())
+    named = ballots.rename(columns={"problem": "task", "agent": "worker"})
+    theirs = call(lambda: OneCoinDawidSkene().fit_predict(named), 1)
+    # crowd-kit also learns how common each answer is, which settles a few near ties otherwise.
+    assert (theirs.result.sort_index().to_numpy() == ours.result).mean() > 0.99
+    return Row(
+        "`dawid-skene` on 1M ballots", ours.seconds, "crowd-kit's one-coin model", theirs.seconds, faster=10
+    )
+
+
+def sampled_curve(problems: list[tuple[list[str | None], str]], ks: list[int]) -> list[float]:
+    """maj@k with ties split, from random subsets of every problem until the mean is precise enough."""
+    chance, curve = random.Random(0), []
+    for k in ks:
+        totals, squares, passes = [0.0] * len(problems), [0.0] * len(problems), 0
+        while (
+            passes < 30
+            or sum(s / passes - (t / passes) ** 2 for s, t in zip(squares, totals, strict=True))
+            > passes * (len(problems) * ERROR) ** 2
+        ):
+            for place, (answers, gold) in enumerate(problems):
+                counts = Counter(filter(None, chance.sample(answers, k)))
+                top = max(counts.values(), default=0)
+                score = top and (counts[gold] == top) / sum(count == top for count in counts.values())
+                totals[place] += score
+                squares[place] += score**2
+            passes += 1
+        curve.append(sum(totals) / passes / len(problems))
+    return curve
+
+
+def curve() -> Row:
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder, "esc.mad"))
+        file = DATA / "completions/esc/last_letters_T0.7.jsonl"
+        store.import_(file, columns={"completion": "generated_answer", "gold": "answer"})
+        ks = list(range(1, len(json.loads(file.read_text().partition("\n")[0])["generated_answer"]) + 1))
+        ours = call(lambda: store.curve(k=ks).accuracy.to_list())
+        listed = (
+            "select list(answer), gold from turns join problems using (problem_key) group by problem, gold"
+        )
+        problems = [tuple(row.values()) for row in store.sql(listed).to_pyarrow().to_pylist()]
+    loop = call(lambda: sampled_curve(problems, ks), 1)
+    assert np.allclose(ours.result, loop.result, rtol=0, atol=4 * ERROR)
+    work = "maj@k of 500 × 40 samples, for every k"
+    return Row(work, ours.seconds, "a Python loop, to within 0.2 points", loop.seconds, faster=10)
+
+
+def run() -> Iterator[Row]:
+    yield curve()
+    yield dawid_skene()
