@@ -200,7 +200,7 @@ def _curve(scope: Scope, rules: Assignment, asked: Sequence[int]) -> Frame:
     points = [
         point
         for rule, part in rules
-        for poll in polls(part, rule, None, ("unaided", *LOST, *TOKENS))
+        for poll in polls(part, rule, None, ("unaided", *LOST, *TOKENS), full=False)
         for point in _points(poll, rule, asked)
     ]
     rows = Frame.concat([blank, *points])

@@ -38,7 +38,7 @@ class Rule(NamedTuple):
     name: str
     reads: tuple[str, ...] = ()
     """The columns of the ballots that it needs."""
-    count: Callable[[Frame], Frame] | None = None
+    parts: Callable[[Frame], Frame] | None = None
     """Ballots -> the parts of `Count` that it gives. None counts each ballot once."""
     windowed: bool = False
     """A ballot's weight depends on other ballots."""
@@ -176,15 +176,15 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
         if not database.backend.lacks_rows(error):
             raise _failure(found, error) from error
         reads = tuple(dict.fromkeys((*_LOOKED_AT, *scope.labels, *declared)))
-        return rule._replace(reads=reads, count=partial(_with_rows, scope, found), windowed=True)
+        return rule._replace(reads=reads, parts=partial(_with_rows, scope, found), windowed=True)
     if table is None:
         return rule
     names, windowed = database.backend.inputs(table)
     rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), windowed=windowed)
     if windowed:
-        return rule._replace(count=partial(_with_rows, scope, found))
+        return rule._replace(parts=partial(_with_rows, scope, found))
     select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.compile(table)})"
-    return rule._replace(count=partial(database.frame, select))
+    return rule._replace(parts=partial(database.frame, select))
 
 
 def _failure(found: Resolved, error: Exception) -> MadError:
@@ -246,10 +246,10 @@ def weigh(scope: Scope, rule: Rule, ballots: Frame) -> Frame:
     """Add the parts of the rule's `Count`, once it is sure that each ballot that counts has a weight."""
     if rule.learns and not ballots.known("skill").all():
         raise MadError(_no_skill(scope, ballots.row(int(ballots.known("skill").argmin()))))
-    if rule.count is None or not len(ballots):
+    if rule.parts is None or not len(ballots):
         return ballots
     try:
-        counted = rule.count(ballots.select("vote", *rule.reads))
+        counted = rule.parts(ballots.select("vote", *rule.reads))
     except MadError as error:
         if type(error.__cause__).__module__.strip("_") != "duckdb":
             raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import re
 import secrets
@@ -118,9 +119,10 @@ class Database:
 
     def keep(self, tables: Table | Iterable[Table]) -> Table:
         """Run tables of one schema, one after another, and keep their rows in that order."""
-        name = None
-        for table in [tables] if hasattr(tables, "schema") else tables:
-            name = name or self._empty(self.backend.sql_types(table.schema()))
+        each = iter([tables] if hasattr(tables, "schema") else tables)
+        first = next(each)
+        name = self._empty(self.backend.sql_types(first.schema()))
+        for table in itertools.chain([first], each):
             self.tuples(f"INSERT INTO mad.{name} {self.backend.sql_of(table)}")
         return self.backend.named(name)
 

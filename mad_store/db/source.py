@@ -33,10 +33,11 @@ class Source:
     def __init__(self, database: Database, snapshot: Snapshot) -> None:
         self.database, self.snapshot = database, snapshot
         database.files.add(snapshot)
-        counts = [snapshot.counts(table) for table in ("problems", "turns", "endings")]
+        problems, turns, endings = map(snapshot.counts, ("problems", "turns", "endings"))
         live = {run for entry in snapshot.manifest.journals if entry.scope == "turns" for run in entry.runs}
         sizes = [
-            views.Size(run, *(one[run] for one in counts), run in live) for run in snapshot.counts("runs")
+            views.Size(run, problems[run], turns[run], endings[run], run in live)
+            for run in snapshot.counts("runs")
         ]
         query = views.catalogue(scan(snapshot, "runs", filled=False), scan(snapshot, "amendments"), sizes)
         with ThreadPoolExecutor(1) as pool:  # DuckDB works while Ibis is imported.
