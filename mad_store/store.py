@@ -13,9 +13,7 @@ from mad_store.ops import (
     designing,
     generating,
     importing,
-    judging,
     labelling,
-    reading,
     recording,
     upkeep,
 )
@@ -36,6 +34,7 @@ if TYPE_CHECKING:
     from mad_store.ops.fitting import Family
     from mad_store.ops.importing import FilePath
     from mad_store.ops.measuring import Data
+    from mad_store.ops.reading import Review
     from mad_store.schemas.functions import Spec
 
 
@@ -657,6 +656,8 @@ class Store:
         Only missing verdicts are made. `engine` holds further fields of ModelSpec, such as `context`.
         `name` stores a single judge's verdicts under another name. Returns a row per judge.
         """
+        from mad_store.ops import judging
+
         return judging.judge(
             self._handle,
             runs,
@@ -723,6 +724,8 @@ class Store:
         overflow, truncated or unparsed. `search` keeps those that hold a text. `prompts` adds `messages`,
         rebuilt and checked against their hash.
         """
+        from mad_store.ops import reading
+
         return reading.show(
             self._handle,
             run,
@@ -752,6 +755,8 @@ class Store:
         `problem` adds that problem's turns as `turns_a` and `turns_b`. `by_problem` gives a row per paired
         problem instead.
         """
+        from mad_store.ops import reading
+
         return reading.diff(
             self._handle,
             a,
@@ -774,11 +779,13 @@ class Store:
         prompts: bool = False,
         match: Match | None = None,
         **options: Any,
-    ) -> reading.Review:
+    ) -> Review:
         """All of a diff at once: its row, its paired problems, the settings that differ, and some turns.
 
         The turns are those of `problem`, or else, without text, of `limit` fixed and `limit` broken ones.
         """
+        from mad_store.ops import reading
+
         return reading.review(
             self._handle, a, b, problem=problem, limit=limit, prompts=prompts, match=match, **options
         )

@@ -59,7 +59,7 @@ class Command(TyperCommand):
         """Refuse a second value for an option that takes one: the first would be dropped unseen."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
         for option in given:
-            if given.count(option) > 1 and not (option.multiple or option.is_flag):
+            if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 raise MadError(f"{option.opts[0]} takes one value, but is given twice. Keep one.")
         return super().parse_args(ctx, args)
 
