@@ -5,6 +5,7 @@ Hashes read the fields that are named here and no others, so a new field moves n
 
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -30,11 +31,16 @@ _WHEN_SET = {"RunStarted": "irregular salt", "Seat": "role"}
 """Later fields, which count only where they differ from their default."""
 
 
+@cache
+def _defaults(kind: type[Struct]) -> dict[str, Any]:
+    return {field.name: field.default for field in msgspec.structs.fields(kind)}
+
+
 def named(value: Any) -> Any:
     """A value as a hash sees it: each struct within it is cut down to its named fields."""
     if isinstance(value, Struct):
         kind = type(value).__name__
-        defaults = {field.name: field.default for field in msgspec.structs.fields(value)}
+        defaults = _defaults(type(value))
         later = (name for name in _WHEN_SET.get(kind, "").split() if getattr(value, name) != defaults[name])
         return {name: named(getattr(value, name)) for name in (*_FROZEN[kind].split(), *later)}
     return [named(item) for item in value] if isinstance(value, list | tuple) else value

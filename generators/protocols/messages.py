@@ -120,6 +120,7 @@ class Prompt:
         while chain[-1].after:
             chain.append(chain[-1].after.request)
         messages: list[tuple[str, list[Piece]]] = []
+        example = False
         for request in reversed(chain):
             if request.after:
                 messages.append(("assistant", self._said(request.after)))
@@ -128,7 +129,8 @@ class Prompt:
             else:
                 self._templates = self._wording.templates(request.round)
                 messages.append(("user", self._text(request.text, named=True)))
-        return [*self._opening(chain), *messages]
+            example = example if request.after else self._formatted
+        return [*self._opening(chain, example=example), *messages]
 
     def _usual(self, request: Request, *, opening: bool) -> Iterator[tuple[str, list[Piece]]]:
         """One growing conversation: before each of the seat's own turns come the peers' that it answered."""
@@ -145,8 +147,8 @@ class Prompt:
                 yield "assistant", self._said(own)
             opening = False
 
-    def _opening(self, chain: Sequence[Request]) -> Iterator[tuple[str, list[Piece]]]:
-        """The system prompt; and the worked example, if an answer in its form is asked for."""
+    def _opening(self, chain: Sequence[Request], *, example: bool) -> Iterator[tuple[str, list[Piece]]]:
+        """The system prompt; and the worked example, if the first message asks for an answer in its form."""
         self._templates = templates = self._wording.templates(chain[-1].round)
         agent, personas = self.request.agent, self._wording.personas
         own = [Text(one.system, values=one.text.values) for one in chain if one.system][:1]
@@ -154,7 +156,7 @@ class Prompt:
         stated = "\n\n".join(filter(None, (templates["role"], persona)))
         if system := self._value([stated, *own] if own else stated):
             yield "system", system
-        if templates["example_question"] and self._formatted:
+        if templates["example_question"] and example:
             yield "user", self._fill(templates["first"], {"question": templates["example_question"]})
             yield "assistant", [templates["example_response"]]
 

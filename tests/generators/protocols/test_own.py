@@ -157,6 +157,16 @@ def test_a_function_is_called_once_and_never_in_a_dry_run(store, fake):
     assert len(calls) == 3
 
 
+def test_after_goes_on_from_the_very_messages_of_that_turn(store, fake):
+    def twice(table):
+        draft = yield table.ask(0, 1, "Take notes on {question}", ballot=False)
+        yield table.ask(0, 1, "Now answer. {format}", after=draft)
+
+    store.run(**TASK | {"limit": 1}, protocol=twice, agents=1, rounds=1)
+    first, second = (request for _, request in fake.sent)
+    assert second.messages[:-1] == [*first.messages, {"role": "assistant", "content": marked("m", first)}]
+
+
 def test_a_prompt_may_hold_meta_gold_a_distractor_and_a_bare_answer(store, monkeypatch, tmp_path):
     task = tmp_path / "own.jsonl"
     task.write_text(
