@@ -73,8 +73,8 @@ def design_study(path: Path, study: Study, flags: RunOptions, lineups: Lineups) 
 
 def _with_defaults(name: str, arm: Arm, study: Study, flags: RunOptions) -> Arm:
     inherited = {key: getattr(study, key) for key, value in asdict(arm).items() if value is None}
-    # "debate" is also the plain word for a sequential one, so that name alone yields to the study's protocol.
-    if name in PROTOCOLS and not arm.protocol and not (name == "debate" and study.protocol):
+    # "debate" and "adversary" are also plain words for an arm, so most names yield to the study's protocol.
+    if not arm.protocol and name in (("sequential", "sample", "solo") if study.protocol else PROTOCOLS):
         inherited["protocol"] = name
     if arm.models or arm.teams:
         inherited |= {"models": arm.models, "teams": arm.teams}

@@ -168,3 +168,10 @@ def test_a_kind_of_the_user_s_decides_what_consensus_is(store, monkeypatch, tmp_
     problems, _ = run(store, monkeypatch, lambda model, _: f"Answer: {model}", task=task, **options)
     assert [(turn["round"], turn["correct"]) for turn in problems["0"].values()] == [(1, True)] * 2
     assert str(tmp_path) not in str(store.sql("SELECT settings FROM runs").to_pyarrow().to_pylist())
+
+
+@pytest.mark.parametrize(("top", "expected"), [("", "adversary"), ('protocol = "debate"', "debate")])
+def test_an_arm_s_name_yields_to_the_study_s_protocol(store, monkeypatch, tmp_path, top, expected):
+    script(monkeypatch)
+    (study := tmp_path / "s.toml").write_text(f'tasks = "arithmetic"\nmodels = "m"\n{top}\n[arms.adversary]')
+    assert store.run(study, dry_run=True).protocol.to_list() == [expected]
