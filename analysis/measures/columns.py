@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from mad_store.analysis.frames import Frame, changes
 from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.stats.settings import as_numbers
 from mad_store.schemas.errors import MadError, near
@@ -38,6 +41,17 @@ def by_problem_id(rows: Table) -> list[Value]:
 def matching(left: Table, right: Table, columns: Sequence[str]) -> list[Value]:
     """Join conditions under which NULL, such as no persona, is a value like any other."""
     return [left[name].identical_to(right[name]) for name in columns]
+
+
+def groups(rows: Frame, keys: Sequence[str]) -> tuple[np.ndarray, Frame]:
+    """Each row's group, numbered from 0, and each group's values of the keys."""
+    columns = [
+        column for key in keys for column in (rows[key], rows.columns[key].known) if column is not None
+    ]
+    order = np.lexsort(columns[::-1])
+    opens, group = changes(*(column[order] for column in columns)), np.empty(len(rows), np.intp)
+    group[order] = np.cumsum(opens) - 1
+    return group, rows.select(*keys).take(order[opens])
 
 
 def run_columns(scope: Scope) -> Cells:
@@ -82,11 +96,12 @@ def with_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
     lacking = [name for name in dict.fromkeys(names) if name not in rows.columns]
     own = [name for name in lacking if name in scope.turns.columns and name not in OF_PROBLEMS]
     if "agent" in rows.columns and "round" in rows.columns and own:
-        turns, keys = scope.turns.view(), [*PROBLEM, "agent", "round"]
-        turns, keys = (
-            (turns, [*keys, "step"]) if "step" in rows.columns else (turns.filter(turns.ballot), keys)
-        )
-        rows = rows.left_join(turns.select(*keys, *own), keys).select(*rows.columns, *own)
+        # A ballot that stands in a later round says where it was `cast_in`.
+        round = "cast_in" if "cast_in" in rows.columns else "round"
+        keys = [*PROBLEM, "agent", *["step"] * ("step" in rows.columns)]
+        turns = scope.turns.view() if "step" in keys else scope.turns.filter(scope.turns.ballot).view()
+        turns = turns.select(*keys, *own, **{round: "round"})
+        rows = rows.left_join(turns, [*keys, round]).select(*rows.columns, *own)
     if rest := [name for name in lacking if name not in rows.columns]:
         problems = scope.with_meta([name for name in rest if name not in OF_PROBLEMS])
         rows = rows.join(problems.select(*PROBLEM, *rest).view(), PROBLEM).select(*rows.columns, *rest)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-import ibis
-from ibis import Table, _
+import numpy as np
 
-from mad_store.analysis.measures.columns import by_problem_id, matching, with_columns
-from mad_store.analysis.measures.equality import Equality
-from mad_store.analysis.measures.metrics import PROBLEM, metric
-from mad_store.analysis.measures.standalone import Standalone
-from mad_store.analysis.outcomes import ballots, outcomes
+from mad_store.analysis import numbers, outcomes
+from mad_store.analysis.frames import Column, Frame, changes, matches, ranges, ratio, sums
+from mad_store.analysis.measures.columns import groups
+from mad_store.analysis.measures.metrics import PROBLEM, SHARE, metric
+from mad_store.analysis.voting.accuracy import count, for_each_run
+from mad_store.analysis.voting.polls import Poll, polls
+from mad_store.analysis.voting.weighing import Rule, defaults
 
 if TYPE_CHECKING:
+    from ibis import Table
+
     from mad_store.analysis.options import Selectors
     from mad_store.analysis.scope import Scope
 
@@ -23,167 +26,214 @@ log = logging.getLogger(__name__)
 
 KINDS = ("corrective", "harmful", "neutral")
 _SEAT = (*PROBLEM, "agent")
-_LISTED = (*_SEAT, "round", "problem_key", "model", "persona", "before", "after", "kind", "toward_majority")
+_ABOUT = ("problem_key", "model", "persona")
 
 
-class Pairs:
-    """Each debater's two answers to each problem: its first and last, or `stepwise` those of adjacent rounds.
+def _heard(scope: Scope) -> list[str]:
+    """The runs in which a debater has heard another seat before its first ballot."""
+    found = set()
+    for turns in scope.batches("round", "ballot", "unaided", "edited"):
+        aided = (turns["round"] == 1) & turns["ballot"] & ~turns["unaided"] & ~turns["edited"]
+        found.update(turns.texts("run")[code] for code in np.unique(turns["run"][aided]))
+    if not found:
+        return []
+    seats = scope.narrow(found).seats  # A lone seat's turns are unaided in its last round only.
+    return [row["run"] for row in scope.rows(seats.filter(seats.agent == 1).select("run"))]
 
-    Where a debater has heard another seat before its first ballot, all start from their standalone answers.
-    A `lenient` one leaves out a seat that lacks these.
+
+def _openings(scope: Scope, solo: Selectors, *, lenient: bool) -> Frame:
+    """The standalone answers that the debaters of these runs start from."""
+    from mad_store.analysis.measures.standalone import Standalone
+
+    alone = Standalone(scope, solo)
+    seats = alone.debaters(scope).select("run", "agent", "model", "persona")
+    rows = outcomes.ballots(scope, round=1).select(*_SEAT, "problem_key").join(seats, ["run", "agent"])
+    if lenient and (fault := alone.unserved(alone.join(rows))):
+        log.warning(f"The view flips leaves out seats that lack one solo run. {fault}")
+    rows = alone.join(rows, unrivalled=True) if lenient else alone.served(alone.join(rows))
+    return scope.frame(rows.filter(rows.found).select(*_SEAT, answer="alone", correct="alone_correct"))
+
+
+def pairs(
+    scope: Scope,
+    solo: Selectors = None,
+    columns: Sequence[str] = (),
+    *,
+    stepwise: bool = False,
+    lenient: bool = False,
+) -> Iterator[Frame]:
+    """Each debater's first and last answer to each problem, or `stepwise` those of adjacent rounds.
+
+    They come a few runs at a time, with these `columns` of the later turn. Where a debater has heard another
+    seat before its first ballot, all start from their standalone answers. `lenient` leaves out who has none.
     """
+    heard = _heard(scope)
+    openings = _openings(scope.narrow(heard), solo, lenient=lenient) if heard else None
+    for poll in polls(scope, Rule(""), "each", columns, full=False):
+        yield _paired(poll, columns, stepwise, np.isin(poll.scope.names, heard), openings)
 
-    def __init__(
-        self, scope: Scope, solo: Selectors = None, *, stepwise: bool = False, lenient: bool = False
-    ) -> None:
-        self.scope, self.stepwise, self.fault = scope, stepwise, None
-        turns = scope.turns.filter(_["round"] == 1, _.ballot, ~_.unaided, ~_.edited).select("run").distinct()
-        company = scope.seats.filter(_.agent == 1)  # A solo run's turns are unaided in its last round alone.
-        self.heard = sorted(row["run"] for row in scope.rows(turns.semi_join(company, "run")))
-        self.alone = None
-        if self.heard:
-            self.alone, opened = Standalone(scope, solo), scope.narrow(self.heard)
-            seats = self.alone.debaters(opened).select("run", "agent", "model", "persona")
-            rows = ballots(opened, round=1).select(*_SEAT, "problem_key").join(seats, ["run", "agent"])
-            if lenient:
-                self.fault = self.alone.unserved(self.alone.join(rows))
-            rows = (
-                self.alone.join(rows, unrivalled=True)
-                if lenient
-                else self.alone.served(self.alone.join(rows))
-            )
-            self._openings = rows.filter(_.found).select(*_SEAT, before="alone", was_correct="alone_correct")
-        self.equal = self.alone.equal if self.alone else Equality(scope)
 
-    def table(self, scope: Scope | None = None) -> Table:
-        """Each pair's later turn, with `before`, `was_correct` and `kind`. `scope` is a part of the whole."""
-        scope = scope or self.scope
-        rows = self._steps(scope) if self.stepwise else self._ends(scope)
-        equal = (rows.before.isnull() & rows.answer.isnull()) | self.equal(rows.run, rows.before, rows.answer)
-        kind = ibis.cases(
-            (rows.correct & ~rows.was_correct, "corrective"),
-            (rows.was_correct & ~rows.correct, "harmful"),
-            (~equal & ~rows.correct, "neutral"),
+def _paired(
+    poll: Poll, columns: Sequence[str], stepwise: bool, heard: np.ndarray, openings: Frame | None
+) -> Frame:
+    votes, ballots = poll.votes, poll.cast(columns)
+    vote, round, agent = ballots["vote"], votes["round"], ballots["agent"]
+    problem = np.cumsum(changes(votes["run"], votes["problem"])) - 1
+    start = np.arange(len(votes)) - 1 if stepwise else np.flatnonzero(changes(problem))[problem]
+    sound = (problem[start] == problem) & (round[start] == (round - 1 if stepwise else 1))
+    first_slot = np.cumsum(votes["seats"]) - votes["seats"]
+    seated = np.full(int(votes["seats"].sum()), -1)
+    seated[first_slot[vote] + agent] = np.arange(len(vote))
+
+    later = np.flatnonzero((poll.kept & (stepwise | (round == votes["last"])))[vote])
+    moment = vote[later]
+    earlier = seated.take(first_slot[start[moment]] + agent[later], mode="clip") if len(later) else later
+    earlier = np.where(sound[moment], earlier, -1)
+    said = ballots.select("answer", "correct")
+    if openings is not None:
+        opens = (heard[votes["run"]] & (~np.bool_(stepwise) | (round == 1)))[moment]
+        found = matches(ballots.select(*_SEAT).take(later[opens]), openings, _SEAT)
+        earlier[opens] = np.where(found < 0, -1, len(ballots) + found)
+        said = Frame.concat([said, openings])
+    later, moment, earlier = (rows[earlier >= 0] for rows in (later, moment, earlier))
+    before, after = said.take(earlier), said.take(later)
+
+    was, now, texts = before["answer"], after["answer"], said.texts("answer")
+
+    def alike(a: np.ndarray, b: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        if not numbers.any_fine(texts):
+            return a == b
+        both, parser = (
+            Column(np.append(a, b), texts=texts),
+            poll.parser.take(votes["start"][np.tile(moments, 2)]),
         )
-        return rows.mutate(
-            after="answer", kind=kind, changed=kind.notnull() | (rows.correct.isnull() & ~equal)
-        )
+        return np.equal(*numbers.choices(np.tile(np.arange(len(a)), 2), both, parser).reshape(2, -1))
 
-    def _ends(self, scope: Scope) -> Table:
-        # In a run of one round that starts unaided, the first turn is the last, and needs no join.
-        still = {run for run, facts in scope.facts.items() if facts.rounds == 1} - {*self.heard}
-        moving = scope.narrow({*scope.names} - still)
-        rows = self._paired(ballots(moving, round="last"), ballots(moving, round=1), _SEAT)
-        single = ballots(scope.narrow(still), round=1).mutate(before="answer", was_correct="correct")
-        return rows.union(single.mutate(single=True)) if still else rows
-
-    def _steps(self, scope: Scope) -> Table:
-        turns = ballots(scope, round="each")
-        return self._paired(turns, turns.mutate(round=_["round"] + 1), (*_SEAT, "round"))
-
-    def _paired(self, later: Table, earlier: Table, keys: Sequence[str]) -> Table:
-        earlier = earlier.select(*keys, before="answer", was_correct="correct").view()
-        if self.alone:
-            kept = earlier if self.stepwise else earlier.filter(earlier.run.notin(self.heard))
-            openings = self._openings.mutate(round=ibis.literal(1, "int64"))
-            earlier = kept.union(openings.select(*kept.columns))
-        return later.join(earlier, keys).mutate(single=False)
-
-    def flips(self, pairs: Table) -> Table:
-        """The changed pairs. `toward_majority`: more than half of the peers started from the new answer."""
-        pairs = pairs.filter(~pairs.single)
-        changed, moment = pairs.filter(pairs.changed), [*PROBLEM, "round"]
-        held = pairs.group_by(*moment, after="before").aggregate(holders=pairs.count())
-        if (
-            not self.equal.plain
-        ):  # Not as a condition of the outer join: DuckDB would compare all pairs of rows.
-            near = changed.select(*moment, "after").distinct().join(held.rename(before="after"), moment)
-            held = near.group_by(*moment, "after").aggregate(
-                holders=near.holders.sum(where=self.equal(near.run, near.before, near.after))
-            )
-        rows = changed.left_join(held, [*moment, "after"])
-        # A flip can cross the edge of the gold's tolerance, and yet be to an equal answer.
-        peers = rows.holders.fill_null(0) - self.equal(rows.run, rows.before, rows.after).ifelse(1, 0)
-        return rows.select(*changed.columns, toward_majority=peers * 2 > rows.seats - 1)
-
-
-def view(scope: Scope) -> Table:
-    """Every run's flips. SQL has no --solo, so a seat without one solo run is left out."""
-    pairs = Pairs(scope, lenient=True)
-    if pairs.fault:
-        log.warning(f"The view flips leaves out seats that lack one solo run. {pairs.fault}")
-    return pairs.flips(pairs.table()).select(*_LISTED)
-
-
-def listed(pairs: Pairs, part: Scope) -> Table:
-    rows = pairs.flips(pairs.table(part)).select(*_LISTED)
-    return rows.order_by("run", *by_problem_id(rows), "agent", "round")
-
-
-def counted(pairs: Pairs, part: Scope, by: Sequence[str] = ()) -> Table:
-    """Counts and rates by run and `by`. Without gold, the kinds are unknown."""
-    keys, rows = ["run", *by], with_columns(pairs.table(part), part, by)
-    of_kind = {kind: _of_kind(rows, kind) for kind in KINDS}
-    counts = rows.group_by(keys).aggregate(
-        pairs=rows.count(),
-        changed=rows.changed.sum(),
-        **{kind: found.sum() for kind, found in of_kind.items()},
-        **{f"{kind}_rate": found.mean() for kind, found in of_kind.items()},
-        unparsed=(rows.changed & (rows.before.isnull() | rows.after.isnull())).sum(),
-    )
-    toward = pairs.flips(rows).group_by(keys).aggregate(toward_majority=_.toward_majority.sum())
-    rows = counts.left_join(toward, matching(counts, toward, keys))
-    return rows.select(*counts.columns, toward_majority=rows.toward_majority.fill_null(0)).order_by(keys)
-
-
-def by_run(counts: Table, scope: Scope) -> Table:
-    """Give every run a row, and add how often the last vote put right a wrong first one."""
-    first = outcomes(scope, "correct", round=1).select(*PROBLEM, was_correct="correct")
-    both = outcomes(scope, "correct", round="last").filter(_.correct.notnull()).left_join(first, PROBLEM)
-    repairs = both.group_by("run").aggregate(
-        wrong_first=(~both.was_correct).sum(), overturned=(both.correct & ~both.was_correct).sum()
-    )
-    runs = scope.runs.select("run", "rule", all_pairs=_.problems * _.agents)
-    rows = runs.left_join(counts, "run").left_join(repairs, "run", rname="{name}_repairs")
-    # With no pair at all nothing flipped; with pairs but no gold, the count is unknown.
-    values = {
-        name: name if name.endswith("_rate") else rows.pairs.isnull().ifelse(0, rows[name])
-        for name in (*counts.columns[1:], "wrong_first", "overturned")
+    graded, moved = after.known("correct"), ~alike(was, now, moment)
+    wrong_before = before.known("correct") & ~before["correct"]
+    kinds = {
+        "corrective": after["correct"] & wrong_before,
+        "harmful": before["correct"] & graded & ~after["correct"],
     }
-    return rows.select(
-        "run",
-        **values,
-        overturn_rate=rows.overturned / rows.wrong_first.nullif(0),
-        rule="rule",
-        left_out=rows.all_pairs - rows.pairs.fill_null(0),
-    ).order_by("run")
+    kinds["neutral"] = moved & graded & ~after["correct"] & ~kinds["harmful"]
+    flip = kinds["corrective"] | kinds["harmful"] | kinds["neutral"] | (moved & ~graded)
+
+    # More than half of the peers started from the new answer. A flip of the verdict alone may keep its own.
+    width, flips, toward = len(texts) + 1, np.flatnonzero(flip & (now >= 0)), np.zeros(len(flip), bool)
+    stirred = np.bincount(moment[flips], minlength=len(votes)) > 0
+    held, holders = np.unique((moment * width + was + 1)[stirred[moment]], return_counts=True)
+    camp, own = ranges(*(held.searchsorted((moment[flips] + end) * width) for end in (0, 1)))
+    joined = alike(held[camp] % width - 1, now[flips][own], moment[flips][own])
+    peers = sums(own, holders[camp] * joined, len(flips)) - ~moved[flips]
+    toward[flips] = peers * 2 > votes["seats"][moment[flips]] - 1
+    return (
+        ballots.select(*_SEAT, *columns)
+        .take(later)
+        .add(
+            round=round[moment],
+            cast_in=ballots["round"][later],
+            before=before.columns["answer"],
+            after=after.columns["answer"],
+            was_correct=before.columns["correct"],
+            flip=flip,
+            **{kind: Column.of_numbers(found, graded) for kind, found in kinds.items()},
+            toward_majority=toward,
+        )
+    )
 
 
-def _of_kind(pairs: Table, kind: str) -> ibis.Value:
-    return pairs.correct.notnull().ifelse(pairs.kind.identical_to(kind), None)
+def listed(scope: Scope, solo: Selectors = None, *, stepwise: bool = False, lenient: bool = False) -> Table:
+    """The pairs that changed."""
+    found = pairs(scope, solo, _ABOUT, stepwise=stepwise, lenient=lenient)
+    rows = Frame.concat([batch.take(batch["flip"]) for batch in found])
+    kind = Column(np.select([rows[kind] for kind in KINDS], range(len(KINDS)), -1), texts=KINDS)
+    shown = (*_SEAT, "round", *_ABOUT, "before", "after", "kind", "toward_majority")
+    return scope.table(rows.add(kind=kind).select(*shown))
 
 
-def moves(scope: Scope, solo: Selectors = None) -> Table:
+def _counts(rows: Frame, group: np.ndarray, size: int) -> Frame:
+    """Without gold, the kinds are unknown. With no pair at all, nothing flipped."""
+    every, graded = np.bincount(group, minlength=size), sums(group, rows.known("neutral"), size)
+    kinds = {kind: sums(group, rows[kind], size) for kind in KINDS}
+    return Frame({"pairs": every, "changed": sums(group, rows["flip"], size)}).add(
+        **{kind: Column.of_numbers(found, (graded > 0) | (every == 0)) for kind, found in kinds.items()},
+        **{f"{kind}_rate": ratio(found, graded) for kind, found in kinds.items()},
+        unparsed=sums(group, rows["flip"] & ((rows["before"] < 0) | (rows["after"] < 0)), size),
+        toward_majority=sums(group, rows["toward_majority"], size),
+    )
+
+
+def by_columns(scope: Scope, solo: Selectors, by: Sequence[str]) -> Table:
+    """Counts and rates by run and by columns of turns or problems."""
+    own = [name for name in by if name in scope.turns.columns and name not in (*_SEAT, "round")]
+    meta = [name for name in by if name not in (*own, *_SEAT, "round")]
+    posed = scope.frame(scope.with_meta(meta).select(*PROBLEM, *meta)) if meta else None
+    pieces = []
+    for rows in pairs(scope, solo, own, stepwise="round" in by):
+        if posed is not None:
+            rows = rows.add(**posed.select(*meta).take(matches(rows, posed, PROBLEM)).columns)
+        group, firsts = groups(rows, ["run", *by])
+        pieces.append(firsts.add(**_counts(rows, group, len(firsts)).columns))
+    return scope.keep(scope.table(Frame.concat(pieces)).order_by("run", *by))
+
+
+def by_run(scope: Scope, solo: Selectors = None) -> Table:
+    """A row for every run, with how often its last vote put right a wrong first one."""
+    counts = Frame.concat([_counts(rows, rows["run"], len(rows.texts("run"))) for rows in pairs(scope, solo)])
+    votes, size = outcomes.frame(scope, "correct", "final", round="each"), len(scope.names)
+    firsts, lasts = votes.take(votes["round"] == 1), votes.take(votes["final"] & votes.known("correct"))
+    place = matches(lasts, firsts, PROBLEM)
+    wrong = np.append(firsts.known("correct") & ~firsts["correct"], False)[place]
+    known = np.append(firsts.known("correct"), False)[place]
+    repairs = {"wrong_first": wrong, "overturned": wrong & lasts["correct"]}
+    for name, found in repairs.items():
+        total = count(lasts.add(found=Column.of_numbers(found, known)), "found", size)
+        counts = counts.add(
+            **{
+                name: Column.of_numbers(
+                    total.values * (counts["pairs"] > 0), total.mask() | (counts["pairs"] == 0)
+                )
+            }
+        )
+    runs, agents = for_each_run(scope, defaults(scope)), [facts.agents for facts in scope.facts.values()]
+    return scope.table(
+        runs.select("run").add(
+            **counts.columns,
+            overturn_rate=ratio(counts["overturned"], counts["wrong_first"]),
+            rule=runs.columns["rule"],
+            left_out=runs["posed"] * np.array(agents, int) - counts["pairs"],
+        )
+    )
+
+
+def moves(
+    scope: Scope, solo: Selectors = None, *, kept: Sequence[str] = ("was_correct", "flip", *KINDS)
+) -> Frame:
     """The pairs, with a yes or no for `flip` and for each kind. Kinds are NULL where there is no gold."""
-    pairs = Pairs(scope, solo, stepwise=scope.options.round == "each").table()
-    return pairs.mutate(flip="changed", **{kind: _of_kind(pairs, kind) for kind in KINDS}).drop("kind")
+    found = pairs(scope, solo, ["problem_key"], stepwise=scope.options.round == "each")
+    return Frame.concat([rows.select(*_SEAT, "round", "cast_in", "problem_key", *kept) for rows in found])
 
 
-@metric(options=("parser",))
-def flip_rate(scope: Scope, *, solo: Selectors = None) -> Table:
-    return moves(scope, solo).mutate(value="flip")
+def _rate(scope: Scope, solo: Selectors, name: str) -> Frame:
+    rows = moves(scope, solo, kept=[name])
+    return rows.add(value=rows.columns[name])
 
 
-@metric(options=("parser",))
-def corrective_rate(scope: Scope, *, solo: Selectors = None) -> Table:
-    return moves(scope, solo).mutate(value="corrective")
+@metric(unit=SHARE, options=("parser",))
+def flip_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    return _rate(scope, solo, "flip")
 
 
-@metric(lower_is_better=True, options=("parser",))
-def harmful_rate(scope: Scope, *, solo: Selectors = None) -> Table:
-    return moves(scope, solo).mutate(value="harmful")
+@metric(unit=SHARE, options=("parser",))
+def corrective_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    return _rate(scope, solo, "corrective")
 
 
-@metric(lower_is_better=True, options=("parser",))
-def neutral_rate(scope: Scope, *, solo: Selectors = None) -> Table:
-    return moves(scope, solo).mutate(value="neutral")
+@metric(unit=SHARE, lower_is_better=True, options=("parser",))
+def harmful_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    return _rate(scope, solo, "harmful")
+
+
+@metric(unit=SHARE, lower_is_better=True, options=("parser",))
+def neutral_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    return _rate(scope, solo, "neutral")

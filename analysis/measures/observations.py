@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from ibis import Table, _
 
+from mad_store.analysis.frames import Frame
 from mad_store.analysis.measures import columns, flips
 from mad_store.analysis.measures.metrics import Metric, refuse_unused
 from mad_store.analysis.measures.runs import Runs, numbered
@@ -125,7 +126,7 @@ class Observations:
     def _turns(self, solo: Any) -> Table:
         scope = self.scope
         if self.flips:
-            return flips.moves(scope.with_(round="each" if "round" in self.own else None), solo)
+            return scope.table(flips.moves(scope.with_(round="each" if "round" in self.own else None), solo))
         # An edited turn is not its model's, and other roles come in only where the formula tells them apart.
         rows = scope.turns.filter(~_.edited, _.ballot | ("role" in self.own)).mutate(carried=False)
         if self.response == "correct" and any(facts.irregular for facts in scope.facts.values()):
@@ -138,12 +139,14 @@ class Observations:
         rows = metric.rows(self.scope, by_round="round" in self.own)
         if not {"agent", "round"} <= set(rows.columns):
             raise MadError(f'"{self.response}" has no value per turn. Fit correct, a flip, words or tokens.')
+        rows = self.scope.table(rows) if isinstance(rows, Frame) else rows
         self.binary = rows.value.type().is_boolean()
         return rows.mutate({self.response: rows.value})
 
     def _once_each(self, rows: Table) -> pd.DataFrame:
         """A turn that several runs hold counts once: in the run that drew it, else in the first by name."""
-        later = rows.carried.ifelse(rows["round"], 0) if "carried" in rows.columns else 0
+        later = rows["round"] - rows.cast_in if "cast_in" in rows.columns else 0
+        later = rows.carried.ifelse(rows["round"], 0) if "carried" in rows.columns else later
         turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key, "round": later})
         rows = rows.mutate(_turn=turn.hash(), _copy=~rows.draw.startswith(rows.run + "/"))
         frame = self._fetched(rows, "_turn", "_copy")

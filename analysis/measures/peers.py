@@ -5,10 +5,8 @@ from __future__ import annotations
 import logging
 from typing import TYPE_CHECKING
 
-import ibis
 from ibis import Table, _
 
-from mad_store.analysis.measures.columns import matching
 from mad_store.analysis.measures.equality import Equality
 from mad_store.analysis.measures.metrics import PROBLEM, READING, metric
 from mad_store.analysis.outcomes import finished
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_TURN = (*PROBLEM, "agent", "round")
 _PEERS = ("debater", "peer", "script")
 """The roles in which a seat that casts no ballot is a peer all the same."""
 _GRAPHS = {"debate": "round - 1", "sequential": "round - (peer >= agent)::INT"}
@@ -27,17 +24,47 @@ _GRAPHS = {"debate": "round - 1", "sequential": "round - (peer >= agent)::INT"}
 
 # Turns that saw the same share one list of edges, so that no query holds a row for every turn and peer.
 _LISTENERS = """
-SELECT t.run, t.problem, t.problem_key, t.agent, t.round, t.answer, t.last, t.model, t.persona,
-    own.answer AS before, hash(list_sort(t.saw)) AS sight
+SELECT row_number() OVER () AS turn, t.run, t.problem, t.problem_key, t.agent, t.round, t.answer,
+    t.model, t.persona, own.answer AS before, hash(t.saw) AS sight
 FROM spoken AS t
 JOIN (SELECT run, problem, agent, round + 1 AS round, answer FROM said WHERE ballot) AS own
     USING (run, problem, agent, round)
 """
 _EDGES = """
 SELECT sight, ref.agent AS source, max(ref) AS latest
-FROM (SELECT sight, unnest(saw) AS ref FROM (SELECT hash(list_sort(saw)) AS sight, any_value(saw) AS saw
+FROM (SELECT sight, unnest(saw) AS ref FROM (SELECT hash(saw) AS sight, any_value(saw) AS saw
     FROM spoken GROUP BY ALL))
 GROUP BY ALL
+"""
+
+# Nothing says that the unnamed models of two runs are one. A copy counts only where its original is absent.
+_POOL = """
+SELECT coalesce(model, run) AS model, coalesce(persona, '') AS persona, problem_key, answer, count(*) AS draws
+FROM (
+    FROM drawn WHERE origin IS NULL UNION ALL
+    SELECT DISTINCT ON (draw, problem_key) * FROM drawn
+    WHERE origin IS NOT NULL AND origin NOT IN (SELECT run FROM runs)
+) GROUP BY 1, 2, 3, 4
+"""
+# How often the seat's model and persona give the peers' answer unaided. The run's draws of the round before
+# are left out: they made the majority, and so hold its answer too often.
+_CHANCE = """
+WITH used AS (
+    SELECT turn, count(*) FILTER (t.answer = theirs) AS draws, count(*) AS total
+    FROM ballots AS b JOIN turns AS t ON t.run = b.run AND t.problem = b.problem AND t.round = b.round - 1
+        AND t.model IS NOT DISTINCT FROM b.model AND t.persona IS NOT DISTINCT FROM b.persona
+    WHERE unaided AND ballot AND NOT edited AND (t.run IN (FROM lenders) OR origin IN (FROM lenders))
+    GROUP BY turn
+), drawn AS (
+    SELECT turn, sum(draws) FILTER (p.answer = theirs) AS draws, sum(draws) AS total
+    FROM ballots AS b JOIN pool AS p ON p.problem_key = b.problem_key
+        AND p.model = coalesce(b.model, b.run) AND p.persona = coalesce(b.persona, '')
+    GROUP BY turn
+)
+SELECT run, problem, problem_key, agent, round, model, persona, value,
+    (coalesce(drawn.draws, 0) - coalesce(used.draws, 0))
+        / nullif(drawn.total - coalesce(used.total, 0), 0) AS chance
+FROM ballots LEFT JOIN drawn USING (turn) LEFT JOIN used USING (turn)
 """
 
 
@@ -59,8 +86,13 @@ def _assume_graphs(scope: Scope) -> None:
         )
 
 
-def _sightings(scope: Scope, round: int | str | None) -> Table:
-    """A row per ballot and peer: the seat's `answer`, its own one `before`, and the last of `theirs` seen."""
+def _parts(scope: Scope) -> list[Scope]:
+    """The runs in which a seat can have an earlier answer, a few at a time."""
+    return scope.narrow(run for run, facts in scope.facts.items() if facts.rounds > 1).split(300_000)
+
+
+def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
+    """The ballots, each with its seat's answer `before`; and for each peer too, the last of `theirs` seen."""
     turns = finished(scope)
     spoken = turns.filter(_.ballot, ~_.edited, _["round"] > 1)
     if round != "each":
@@ -78,7 +110,7 @@ def _sightings(scope: Scope, round: int | str | None) -> Table:
     peers = turns.filter((_.agent < _.seats) | _.role.lower().isin(_PEERS))
     theirs = scope.keep(peers.select(*PROBLEM, "step", source="agent", seen="round", theirs="answer"))
     rows = listeners.join(edges, "sight").filter(_.source != _.agent)
-    return rows.join(theirs, [*PROBLEM, "source", "seen", "step"])
+    return listeners, rows.join(theirs, [*PROBLEM, "source", "seen", "step"])
 
 
 def adoption(scope: Scope) -> Table:
@@ -87,13 +119,13 @@ def adoption(scope: Scope) -> Table:
     equal = Equality(scope)
 
     def count(part: Scope) -> Table:
-        rows = _sightings(part, "each")
+        rows = _sightings(part, "each")[1]
         disagreed = rows.theirs.notnull() & ~equal(rows.run, rows.theirs, rows.before)
         return rows.group_by("run", "agent", "source").aggregate(
             disagreed=disagreed.sum(), adopted=(disagreed & equal(rows.run, rows.answer, rows.theirs)).sum()
         )
 
-    seats, counts = scope.seats, scope.keep(map(count, scope.split()))
+    seats, counts = scope.seats, scope.keep(map(count, _parts(scope)))
     rows = counts.join(seats.select("run", "agent", "model", "persona"), ["run", "agent"]).join(
         seats.select("run", source="agent", source_model="model", source_persona="persona"), ["run", "source"]
     )
@@ -104,57 +136,25 @@ def adoption(scope: Scope) -> Table:
 def conformity(scope: Scope) -> Table:
     """Whether a seat went over to an answer that most of the peers it saw held against it."""
     _assume_graphs(scope)
-    equal, own = Equality(scope), ("problem_key", "model", "persona", "answer", "before")
+    equal, others = Equality(scope), scope.other(scope.options.calibrate)
+    pool = scope.keep(others.sql(_POOL, drawn=others.turns.filter(_.unaided, _.ballot, ~_.edited)))
 
     def outnumbered(part: Scope) -> Table:
-        rows = _sightings(part, scope.options.round)
-        held = rows.group_by(*_TURN, *own, "theirs").aggregate(holders=_.count())
+        listeners, rows = _sightings(part, scope.options.round)
+        held = rows.group_by("turn", "theirs").aggregate(holders=_.count(), run=_.run.arbitrary())
+        held = held.mutate(own="holders")
         if not equal.plain:
-            others = held.select(*_TURN, other="theirs", others="holders").view()
-            held = held.join(others, _TURN)
-            held = held.group_by(*_TURN, *own, "theirs").aggregate(
-                peers=_.others.sum(), holders=held.others.sum(where=equal(held.run, held.theirs, held.other))
+            held = held.join(held.select("turn", other="theirs", others="holders").view(), "turn")
+            held = held.group_by("turn", "theirs", "own").aggregate(
+                holders=held.others.sum(where=equal(held.run, held.theirs, held.other))
             )
-        else:
-            held = held.mutate(peers=_.holders.sum().over(group_by=_TURN))
-        held = held.filter(_.theirs.notnull(), _.holders * 2 > _.peers)
-        held = held.group_by(*_TURN, *own).aggregate(theirs=_.theirs.min())
-        held = held.filter(~equal(held.run, held.theirs, held.before))
-        return held.mutate(value=equal(held.run, held.answer, held.theirs))
-
-    rows = scope.keep(map(outnumbered, scope.split()))
-    return _with_chance(rows, scope, scope.other(scope.options.calibrate))
-
-
-def _with_chance(rows: Table, scope: Scope, others: Scope) -> Table:
-    """Add `chance`: how often the seat's model and persona give the peers' answer to this problem unaided.
-
-    The draws of the round before are left out. They made the majority, and so hold its answer too often.
-    """
-
-    def voter(turns: Table) -> Table:  # Nothing says that the unnamed models of two runs are one.
-        return turns.mutate(voter=ibis.struct({"model": _.model.coalesce(_.run), "persona": _.persona}))
-
-    def draws(turns: Table) -> Table:
-        turns = voter(turns.filter(_.unaided, _.ballot, ~_.edited))
-        return turns.semi_join(rows.select("problem_key").view(), "problem_key")
-
-    rows, drawn, key = voter(rows), draws(others.turns), ["voter", "problem_key"]
-    copied = drawn.origin.notnull()
-    orphans = drawn.filter(copied).anti_join(others.runs.select(origin="run"), "origin")
-    pool = drawn.filter(~copied).select(*key, "answer")
-    pool = pool.union(orphans.select(*key, "answer", "draw").distinct().drop("draw"))
-    pool = pool.group_by(*key, "answer").aggregate(draws=_.count())
-    before = draws(scope.turns)
-    before = before.filter(before.run.isin(others.runs.run) | before.origin.isin(others.runs.run))
-    before = before.group_by(*PROBLEM, "voter", "answer", round=_["round"] + 1).aggregate(draws=_.count())
-    for name, counts, keys in (("pool", pool, key), ("used", before, [*PROBLEM, "voter", "round"])):
-        counts = counts.group_by(*keys).aggregate(
-            found=ibis.struct({"answer": counts.answer, "draws": counts.draws}).collect(), total=_.draws.sum()
+        most = held.group_by("turn").aggregate(
+            theirs=held.theirs.argmax(held.holders, where=held.theirs.notnull()),
+            majority=held.holders.max(where=held.theirs.notnull()) * 2 > held.own.sum(),
         )
-        joined = rows.left_join(counts, matching(rows, counts, keys))
-        alike = joined.found.filter(lambda one, joined=joined: one["answer"] == joined.theirs)
-        given = alike.map(lambda one: one["draws"]).sums().fill_null(0)
-        rows = joined.select(*rows.columns, **{name: given, f"{name}_total": joined.total.fill_null(0)})
-    chance = (rows.pool - rows.used) / (rows.pool_total - rows.used_total).nullif(0)
-    return rows.select(*_TURN, "problem_key", "model", "persona", "value", chance=chance)
+        rows = listeners.join(most.filter(_.majority), "turn")
+        rows = rows.filter(~equal(rows.run, rows.theirs, rows.before))
+        rows = part.keep(rows.mutate(value=equal(rows.run, rows.answer, rows.theirs)))
+        return part.sql(_CHANCE, ballots=rows, pool=pool, lenders=others.runs.select("run"))
+
+    return scope.keep(map(outnumbered, _parts(scope)))

@@ -95,9 +95,14 @@ class Runs(Source):
 
     def _read(self, rows: Table | Frame) -> None:
         self.paired = self.metric.paired
-        if isinstance(rows, Frame) and set(self.parts) <= {"round"}:
+        if isinstance(rows, Frame) and set(self.parts) <= {"round", "agent"}:
             keys = ["run", *self.parts]
-            numbers = {"value": rows.numbers("value"), "value_rows": np.ones(len(rows))}
+            value, counts = rows.numbers("value"), np.ones(len(rows))
+            if "agent" in rows:
+                group, rows = columns.groups(rows, [*keys, self.key])
+                counts = np.bincount(group, counts)
+                value = np.bincount(group, value) / counts
+            numbers = {"value": value, "value_rows": counts}
         else:
             rows = self.scope.frame(
                 self._by_problem(self.scope.table(rows) if isinstance(rows, Frame) else rows)
@@ -244,16 +249,13 @@ def numbered(problems: Iterable[str]) -> Problems:
 
 def _grouped(rows: Frame, keys: Sequence[str]) -> tuple[list[tuple[Any, ...]], np.ndarray, list[int]]:
     """The distinct values of the keys, an order of the rows that follows them, and how many have each."""
-    columns = [column for key in keys for column in (rows[key], rows.known(key))]
-    order = np.lexsort(columns[::-1])
-    starts = np.flatnonzero(changes(*(column[order] for column in columns)))
-    firsts, found = rows.select(*keys).take(order[starts]), []
+    (group, firsts), found = columns.groups(rows, keys), []
     for key in keys:
         values = (firsts.array(key) if firsts.texts(key) else firsts[key]).tolist()
         found.append(
             [value if known else None for value, known in zip(values, firsts.known(key), strict=True)]
         )
-    return list(zip(*found, strict=True)), order, np.diff([*starts, len(rows)]).tolist()
+    return list(zip(*found, strict=True)), group.argsort(kind="stable"), np.bincount(group).tolist()
 
 
 def _usage(scope: Scope, key: str, round: int | None) -> Values:

@@ -136,5 +136,5 @@ def _view(name: str, scope: Scope) -> Table:
     if name == "flips":
         from mad_store.analysis.measures import flips
 
-        return flips.view(scope)
+        return flips.listed(scope, lenient=True)
     return scope.source.view(name, scope.names)

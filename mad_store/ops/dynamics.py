@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from mad_store.analysis.measures import cost as costs
 from mad_store.analysis.measures import flips as changes
 from mad_store.analysis.measures import peers
-from mad_store.analysis.measures.columns import Columns, within_runs
+from mad_store.analysis.measures.columns import Columns, by_problem_id, within_runs
 from mad_store.analysis.measures.influence import by_side
 from mad_store.schemas.errors import MadError
 
@@ -23,11 +23,10 @@ def flips(scope: Scope, *, solo: Selectors, by: Columns, by_problem: bool) -> Ta
     by = within_runs(scope, by)
     if by_problem and set(by) - {"round"}:
         raise MadError("--by-problem lists single flips, so it takes only --by round.")
-    pairs = changes.Pairs(scope, solo, stepwise="round" in by)
     if by_problem:
-        return scope.keep(changes.listed(pairs, part) for part in scope.split())
-    counts = scope.keep(changes.counted(pairs, part, by) for part in scope.split())
-    return counts if by else scope.keep(changes.by_run(counts, scope))
+        rows = changes.listed(scope, solo, stepwise=bool(by))
+        return scope.keep(rows.order_by("run", *by_problem_id(rows), "agent", "round"))
+    return changes.by_columns(scope, solo, by) if by else changes.by_run(scope, solo)
 
 
 def influence(scope: Scope, *, solo: Selectors, adoption: bool) -> Table:

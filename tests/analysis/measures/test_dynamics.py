@@ -257,7 +257,10 @@ def test_sql_warns_of_missing_solo_runs_only_when_it_reads_flips(store, mad):
 
 def test_an_agent_is_not_its_own_peer_where_its_two_answers_are_nearly_equal(store):
     rounds = ["1.00015", "1.00012", "5"], ["1.00008", "1.00012", "5"]
-    fill(store, [written_run("near", "debate", ["a"] * 3, {"p": ("1", *rounds)})])
+    run = written_run("near", "debate", ["a"] * 3, {"p": ("1", *rounds)}, parser="mad-2")
+    for turn in run.turns:
+        turn.correct = equal(turn.answer, "1")
+    fill(store, [run])
     assert_rows(rows(store.flips()), [{"corrective": 1, "toward_majority": 0}])
 
 
