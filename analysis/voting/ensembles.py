@@ -10,6 +10,7 @@ import ibis
 from ibis import Table
 
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.events import DEBATER
 
 if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
@@ -31,9 +32,15 @@ class Lender(NamedTuple):
     draws: list[str]
 
 
+def _lendable(scope: Scope) -> Table:
+    """A model's own answers: no draft, no planted text, and none that a role such as adversary dictated."""
+    turns = scope.turns
+    return turns.filter(turns.unaided, turns.ballot, turns.role == DEBATER, ~turns.edited)
+
+
 def lenders(scope: Scope, problems: Table | None = None) -> Table:
     """The rows of `Lender`, best first: those with most of the `problems`, then runs of one round first."""
-    turns = scope.turns.filter(scope.turns.unaided, scope.turns.ballot, ~scope.turns.edited)
+    turns = _lendable(scope)
     if problems is not None:
         turns = turns.semi_join(problems, "problem_key")
     turns = turns.group_by("run", "agent", "round").aggregate(
@@ -96,9 +103,7 @@ def _named(voter: Voter) -> str:
 
 def common_problems(scope: Scope, seats: Table) -> Table:
     """The keys of the problems on which every one of `seats` (run, agent, round) has an unaided turn."""
-    turns = scope.turns.filter(scope.turns.unaided, scope.turns.ballot, ~scope.turns.edited).semi_join(
-        seats, ["run", "agent", "round"]
-    )
+    turns = _lendable(scope).semi_join(seats, ["run", "agent", "round"])
     turns = turns.join(scope.problems.select("run", "problem", "gold", "gold_text"), ["run", "problem"])
     rows = turns.group_by("problem_key").aggregate(
         seats=turns.count(),

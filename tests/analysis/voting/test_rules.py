@@ -1,3 +1,4 @@
+import json
 import random
 from dataclasses import replace
 
@@ -8,9 +9,10 @@ from scipy.stats import binomtest
 from mad_store import Count, MadError, Store
 from mad_store.analysis.voting.rules import RULES
 from mad_store.db.handle import Handle
+from mad_store.generators.recording.events import Problem
 from tests import plain_loops as plain
 from tests.plain_loops import assert_rows, rows_of
-from tests.random_stores import events, fill, random_problems, random_run, random_runs, written_run
+from tests.random_stores import Run, Turn, events, fill, random_problems, random_run, random_runs, written_run
 
 LEARNING = ["accuracy", "log-odds", "log-odds-multiclass"]
 
@@ -244,3 +246,36 @@ def test_results_ignore_row_order_compaction_and_unrelated_runs(store, tmp_path)
     fill(shuffled, [random_run(rng, "unrelated", "sequential", ["weak"] * 2, 5, runs[0].problems)])
     shuffled.compact()
     assert_rows(results(shuffled), before)
+
+
+@pytest.mark.shared
+def test_dawid_skene_on_five_real_models_without_golds_equals_a_plain_loop(data, store, tmp_path):
+    for file in (data / "completions" / "zeroeval_math_l5").glob("[!m]*.json"):
+        rows = (
+            {
+                "problem": row["id"],
+                "question": row["problem"],
+                "model": file.stem,
+                "completion": row["output"][0],
+            }
+            | {"agent": 0, "round": 1, "task": "math"}
+            for row in json.loads(file.read_text())
+        )
+        (tmp_path / f"{file.stem}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    store.import_(list(tmp_path.glob("*.jsonl")))
+    store.assemble(name="five")
+    said = rows_of(
+        store.scope("five").turns.select("problem", "agent", "round", "answer", "correct", "model")
+    )
+    assert {turn["correct"] for turn in said} == {None} and len(said) == 5 * 721
+    letters = {}  # The loop's answers are words or numbers, and it would join near numbers.
+    for turn in said:
+        bare = turn["answer"] and turn["answer"].replace(" ", "")
+        turn["answer"] = bare and letters.setdefault(
+            bare, "".join(chr(97 + int(d)) for d in str(len(letters)))
+        )
+    problems = [Problem(id=id) for id in sorted({turn["problem"] for turn in said})]
+    run = Run("five", "sample", [(None, None)] * 5, 1, problems, turns=[Turn(**turn) for turn in said])
+    votes = rows_of(store.vote("five", rule="dawid-skene", by_problem=True))
+    found = {row["problem"]: letters[row["answer"].replace(" ", "")] for row in votes}
+    assert found == {id: vote["answer"] for id, vote in plain.votes(run, "dawid-skene").items()}
