@@ -84,13 +84,13 @@ def _between_conditions(runs: Sequence[Run]) -> Iterator[Contrast]:
         earlier.append(own)
 
 
-def _within_runs(runs: Sequence[Run], controlled: set[str]) -> Iterator[Contrast]:
-    """A judge against the vote on the same turns, and a debate without a control against its first round."""
+def _within_runs(runs: Sequence[Run], compared: set[str]) -> Iterator[Contrast]:
+    """A judge against the vote on the same turns, and a debate that has no other baseline against its first round."""
     for arm, own in grouped(runs, lambda run: run["arm"]).items():
         if judged := [run for run in own if run["rule"] == "judge"]:
             words = "the debaters' plurality", f"the judge of {arm}"
             yield Contrast(2, *words, judged, judged, ["run"], {"rule_a": "plurality"})
-        if longer := [run for run in own if run["rounds"] > 1 and run["run"] not in controlled]:
+        if longer := [run for run in own if run["rounds"] > 1 and run["run"] not in compared]:
             yield Contrast(
                 4, "its first round", f"the last round of {arm}", longer, longer, ["run"], {"round_a": 1}
             )
@@ -105,5 +105,5 @@ def contrasts(runs: Sequence[Run]) -> list[Contrast]:
             listed(unnamed),
         )
     found = list(_between_conditions([run for run in scored if run["team"]]))
-    controlled = {run["run"] for contrast in found if not contrast.rank for run in contrast.b}
-    return sorted([*found, *_within_runs(scored, controlled)], key=lambda contrast: contrast.rank)
+    compared = {run["run"] for contrast in found for run in (*contrast.a, *contrast.b)}
+    return sorted([*found, *_within_runs(scored, compared)], key=lambda contrast: contrast.rank)

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
-from mad_store.db.handle import fetch_all
+from mad_store.db.handle import fetch, fetch_all
 from mad_store.display import grid, review, turns
 from mad_store.display.commands import command
 from mad_store.display.grid import Turn
 from mad_store.display.marked import Piece
 from mad_store.display.notes import collected
 from mad_store.display.replay import asked
-from mad_store.report.findings import Finding
+from mad_store.report.findings import Finding, Row
 
 if TYPE_CHECKING:
     from mad_store.store import Store
@@ -45,14 +47,14 @@ class Problem(NamedTuple):
     votes: list[Piece]
     question: str | None
     grids: list[grid.Rows]
-    transcripts: list[list[Said]]
+    transcripts: dict[str, list[Said]]
     command: str
 
 
 class Evidence(NamedTuple):
     """Of one pair of runs."""
 
-    row: dict[str, Any]
+    row: Row
     command: str
     legend: str
     problems: dict[str, list[Problem]]
@@ -88,54 +90,56 @@ def _transcript(own: Sequence[Turn]) -> list[Said]:
     return said + [Said(f"Turns left out: {len(own) - _TURNS:,}", "", [], [])] * (len(own) > _TURNS)
 
 
-def _of_pair(store: Store, runs: list[str], options: dict[str, Any], *, text: bool, read: bool) -> Evidence:
-    found = store.review(*runs, limit=PROBLEMS, **options)
-    assert found.row
-    drawn = [pair for pair in found.problems if pair["problem_key"] in found.turns]
-    changed = {change: [pair for pair in drawn if pair["change"] == change] for change in _CHANGES}
-    sample = [pair for pairs in changed.values() for pair in pairs[:1]] if read else []
-    said = [
-        fetch_all(store.show(run, [pair[f"problem_{side}"] for pair in sample], parser=options.get("parser")))
-        for run, side in zip(runs, "ab", strict=True)
-        if sample
-    ]
+def _problem(pair: Row, both: Sequence[Sequence[Turn]], typed: str, *, text: bool, read: bool) -> Problem:
+    a, b = review.as_voted(pair, both)
+    sides = {"B": b} if a[0]["run"] == b[0]["run"] else {"A": a, "B": b}  # One run needs no second copy.
+    return Problem(
+        pair["problem_a"],
+        a[0]["gold"],
+        review.votes(pair),
+        "".join(part for part, _ in _shortened([(asked(a[0]), "")])) if text else None,
+        [grid.side(a, b, _COLUMNS, "A"), grid.side(b, a, _COLUMNS, "B")],
+        {side: _transcript(own) for side, own in sides.items() if text and read},
+        typed,
+    )
 
-    def problem(pair: dict[str, Any]) -> Problem:
-        a, b = review.as_voted(pair, found.turns[pair["problem_key"]])
-        whole = [
-            [turn for turn in own if turn["problem"] == pair[f"problem_{side}"]]
-            for own, side in zip(said, "ab", strict=False)
-        ]
-        return Problem(
-            pair["problem_a"],
-            a[0]["gold"],
-            review.votes(pair),
-            _shortened_question(a[0]) if text else None,
-            [grid.side(a, b, _COLUMNS, "A"), grid.side(b, a, _COLUMNS, "B")],
-            list(map(_transcript, review.as_voted(pair, whole))) if pair in sample else [],
-            command("diff", runs, {"problem": pair["problem_a"], **options}),
+
+def _changed(store: Store, finding: Finding) -> Iterator[tuple[Row, list[Row]]]:
+    """The first pairs of runs in which a problem changed, each with the first such problems."""
+    for cell in [cell for cell in finding.cells if cell.get("fixed") or cell.get("broken")][:PAIRS]:
+        pairs = fetch_all(store.diff(cell["run_a"], cell["run_b"], by_problem=True, **finding.options))
+        yield (
+            cell,
+            [one for change in _CHANGES for one in [p for p in pairs if p["change"] == change][:PROBLEMS]],
         )
 
-    problems = {change: list(map(problem, pairs)) for change, pairs in changed.items()}
-    legend = grid.legend([turn for both in found.turns.values() for own in both for turn in own])
-    return Evidence(found.row, command("diff", runs, options), legend, problems)
 
-
-def _shortened_question(turn: Turn) -> str:
-    return "".join(text for text, _ in _shortened([(asked(turn), "")]))
-
-
-def evidence(store: Store, finding: Finding, *, text: bool) -> list[Evidence]:
-    """For the first pairs in which a problem changed. Only accuracy has fixed and broken problems."""
-    cells = [cell for cell in finding.cells if cell.get("fixed") or cell.get("broken")]
+def evidence(
+    store: Store, findings: Sequence[Finding], *, text: bool, parser: str | None
+) -> list[list[Evidence]]:
+    """For each finding. A run often serves several, so its turns are fetched once."""
     with collected({}, logging.INFO, alone=True):
-        return [
-            _of_pair(
-                store,
-                [cell["run_a"], cell["run_b"]],
-                dict(finding.options),
-                text=text,
-                read=text and place < READ_PAIRS,
-            )
-            for place, cell in enumerate(cells[:PAIRS])
-        ]
+        changed = [list(_changed(store, finding)) for finding in findings]
+        wanted, turns_of = defaultdict(set), defaultdict(list)
+        for cell, pairs in chain(*changed):
+            for side in "ab":
+                wanted[cell[f"run_{side}"]].update(pair[f"problem_{side}"] for pair in pairs)
+        for run, problems in wanted.items():
+            for turn in fetch(store.show(run, list(problems), parser=parser)):
+                turns_of[run, turn["problem"]].append(turn)
+
+    def of_pair(finding: Finding, place: int, cell: Row, pairs: Sequence[Row]) -> Evidence:
+        runs, drawn = [cell["run_a"], cell["run_b"]], {change: list[Problem]() for change in _CHANGES}
+        seen: list[Turn] = []
+        for pair in pairs:
+            both = [turns_of[run, pair[f"problem_{side}"]] for run, side in zip(runs, "ab", strict=True)]
+            typed = command("diff", runs, {"problem": pair["problem_a"], **finding.options})
+            read = place < READ_PAIRS and not drawn[pair["change"]]
+            drawn[pair["change"]].append(_problem(pair, both, typed, text=text, read=read))
+            seen += chain(*both)
+        return Evidence(cell, command("diff", runs, finding.options), grid.legend(seen), drawn)
+
+    return [
+        [of_pair(finding, place, *one) for place, one in enumerate(own)]
+        for finding, own in zip(findings, changed, strict=True)
+    ]

@@ -140,7 +140,10 @@ def panels(
         with optional("The sampling curve"):
             curves = about(store.curve(largest, **shared)).dropna(subset="accuracy")
             marks.append(curves.assign(line=CURVE, generations=curves["k"]).astype({"tokens": float}))
-    yield from _split("budget", pd.concat(marks, ignore_index=True), least=2)
+    spent = pd.concat(marks, ignore_index=True)
+    if marks[1:]:  # Where some teams have a curve to beat, the others' marks would say little.
+        spent = spent[spent["line"].eq(CURVE).groupby([spent[name] for name in _UNIT]).transform("any")]
+    yield from _split("budget", spent, least=2)
     sequential, flips = scored["protocol"] == "sequential", []
     # Apart, since a sequential run's flips need solo runs that may not be there.
     for chosen, own in ((named(~sequential & (scored["rounds"] > 1)), None), (named(sequential), solo)):

@@ -72,10 +72,10 @@ def write(
             )
         for contrast in asked[:_MOST_FINDINGS]:
             with optional(f"The comparison of {contrast.words_b} with {contrast.words_a}"):
-                finding = find(store, contrast, stored, keys, shared)
-                findings.append((finding, evidence(store, finding, text=text)))
+                findings.append(find(store, contrast, stored, keys, shared))
+        behind = evidence(store, findings, text=text, parser=parser)
         audit = fetch_all(store.audit(names, **shared))
-        panels = series.panels(store, rows, [finding for finding, _ in findings], solo, shared)
+        panels = series.panels(store, rows, findings, solo, shared)
         drawn = list(draw(panels, figure_format if folder else None))
     html = page.render(
         title=title or store.path.name,
@@ -84,7 +84,7 @@ def write(
         text=text,
         runs=rows,
         sliced=sliced,
-        findings=findings,
+        findings=list(zip(findings, behind, strict=True)),
         audit=audit,
         figures=drawn,
         notes=list(notes),

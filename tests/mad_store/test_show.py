@@ -1,9 +1,18 @@
+import re
+
+import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.cells import cell_len
 
 from mad_store import DamageError
 from mad_store.analysis.replay import with_messages
+from mad_store.display.marked import flow
+from mad_store.display.turns import in_order
 from mad_store.schemas.prompts import pack, prompt_hash
 from tests.debates import ACTIVE, HOSTILE, record, widest
+from tests.scripted import script
 
 OVERFLOW = {"completion": "", "finish_reason": "length", "overflow": True}
 CUT = {"completion": "Let me think", "finish_reason": "length", "overflow": False}
@@ -162,3 +171,94 @@ def test_mistakes_name_the_way_out(mad, debate, arguments, hint):
     result = mad("show", *arguments)
     assert (result.code, result.out) == (2, "")
     assert hint in result.err
+
+
+@pytest.mark.parametrize(
+    ("search", "problems"),
+    [("ME THINK", ["cut"]), ("is tied", ["tied"]), ("answer: 3", ["9", "tied"]), ("%'", [])],
+)
+def test_search_finds_text_as_it_stands(mad, debate, search, problems):
+    rows = mad("show", "debate", "--search", search, "--format", "json").rows
+    assert list(dict.fromkeys(row["problem"] for row in rows)) == problems
+
+
+def test_a_match_is_marked_and_never_folded_away(mad, store):
+    record(store, "r", {"p": [[{"completion": "Answer: 1", "reasoning": "hmm " * 300 + "\nA Needle"}]]})
+    assert "  A Needle\n    ~~~~~~\n" in mad("show", "r", "--search", "needle").out
+    assert "  Answer: 1\n     ~~~~~~\n" in mad("show", "r", "--search", "wer: 1").out
+
+
+@pytest.mark.parametrize(
+    ("options", "problems"),
+    [
+        (["--where", "problem < 'a'"], ["9"]),
+        (["--round", 1], ["10", "tied"]),
+        (["--rule", "unanimous"], ["10", "9", "tied"]),
+    ],
+)
+def test_wrong_follows_the_options_of_the_vote(mad, debate, options, problems):
+    rows = mad("show", "debate", "--only", "wrong", *options, "--format", "json").rows
+    assert [row["problem"] for row in rows[::6]] == problems
+
+
+def test_roles_steps_endings_and_labels_are_shown(mad, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    turns = [
+        ("long", 0, 1, 0, "debater", "Answer: 2"),
+        ("long", 1, 1, 0, "debater", "Answer: 2"),
+        ("long", 2, 1, 0, "judge", "I cannot decide yet, so please go on with it."),
+        ("long", 0, 2, 0, "debater", "Answer: 3"),
+        ("long", 0, 2, 1, "debater", "Answer: 1"),
+        ("long", 1, 2, 0, "debater", "Answer: 2"),
+        ("long", 2, 2, 0, "judge", "Answer: 1"),
+        *(
+            ("short", agent, 1, 0, role, "Answer: 1")
+            for agent, role in enumerate(["debater"] * 2 + ["judge"])
+        ),
+    ]
+    columns = ["problem", "agent", "round", "step", "role", "completion"]
+    pd.DataFrame(turns, columns=columns).assign(gold=1, tie=range(10)).to_csv(
+        file := tmp_path / "r.csv", index=False
+    )
+    store.import_(file)
+    script(monkeypatch, lambda *_: "calm")
+    store.label("r", name="tone", model="grader", prompt="How does it sound?", choices=["calm", "rude"])
+    out = mad("show", "r").out
+    text = " ".join(out.split())
+    assert "seat 0 seat 1 judge 2 vote round 1 2 ✗ 2 ✗ · 2 ✗ round 2 3 ✗ › 1 ✓↑ 2 ✗ 1 ✓ 1 ✓" in text
+    assert re.findall(r"── (round 2 .*?) ─", out) == [
+        "round 2 · seat 0",
+        "round 2 · seat 1",
+        "round 2 · seat 0 · step 1",
+        "round 2 · judge 2",
+    ]
+    assert "answer 3 ✗ · not a ballot" in text
+    assert text.count("ended early, after round 1") == 1
+    assert text.count("tone: calm (model-labelled, by grader)") == 10
+    assert "tie: 4 tone" in text
+    assert {
+        row["problem"] for row in mad("show", "r", "--only", "right", "--round", 2, "--format", "json").rows
+    } == {"long", "short"}
+
+
+def test_a_turn_comes_after_those_that_it_saw():
+    def turn(agent, *saw):
+        return {
+            "round": 1,
+            "agent": agent,
+            "step": 0,
+            "saw": [{"round": 1, "agent": one, "step": 0} for one in saw],
+        }
+
+    assert [one["agent"] for one in in_order([turn(0, 2), turn(1, 0, 2), turn(2), turn(3)])] == [2, 0, 1, 3]
+
+
+@given(st.lists(st.tuples(st.text("ab 模\n"), st.sampled_from(["", "answer", "dim"]))), st.integers(2, 9))
+def test_wrapping_fits_the_width_and_loses_nothing(pieces, width):
+    lines = [line.text for line in flow(pieces, width)]
+    assert max(map(cell_len, lines)) <= width
+    shown = "".join("".join(lines).split())
+    assert shown.replace("^", "") == "".join("".join(text for text, _ in pieces).split())
+    assert shown.count("^") >= cell_len(
+        "".join("".join(text for text, style in pieces if style == "answer").split())
+    )

@@ -55,7 +55,7 @@ def test_each_comparison_has_the_numbers_of_its_command(opened, mad):
         "at 2.1 times the tokens."
     )
     tested = [both for both in zip(claims, commands, strict=True) if both[1].startswith("mad compare")]
-    assert len(tested) >= 7
+    assert len(tested) == 7
     for claim, command in tested:
         [row] = mad(*shlex.split(command)[1:], "--format", "json").rows
         *points, p = re.search(r": (\S+) points \(95% interval (\S+) to (\S+),.* p = (\S+)\)", claim).groups()

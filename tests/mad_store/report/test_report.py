@@ -99,18 +99,17 @@ def test_a_short_run_is_compared_on_what_it_shares(store, page):
 
 def test_a_debate_without_a_control_meets_its_first_round(store, page):
     for model in "ab":
-        record(store, model, {"p": [[1, 1], [2, 2]], "q": [[1, 1], [1, 1]]}, models=[model] * 2)
+        problems = {f"{n}": [[1, 1], [1 + n % 2] * 2] for n in range(2 if model == "a" else 6)}
+        record(store, model, problems, models=[model] * 2)
     found = page()
     assert compared(found) == ["compare protocol=debate protocol=debate --pair run --round-a 1"]
-    assert (
-        "the last round of debate against its first round, untested: −50.0 points (no interval, no p)"
-        in found.text
-    )
+    assert "the last round of debate did not beat its first round: −50.0 points" in found.text
+    assert "Every pair weighs the same, though they have from 2 to 6 problems." in found.text
 
 
 def titles(page):
     found = re.findall(r"A is (.*?) and B is (.*?)\. Each pair", page.text)
-    return {b: a for a, b in found if "first round" not in a}
+    return {b: a for a, b in found}
 
 
 def test_orders_and_personas_within_an_arm_are_conditions(store, page):
