@@ -9,7 +9,7 @@ from benchmarks.measure import Row
 
 NAMES = (
     *("scale", "revote", "startup", "storage", "parsing", "importing", "labels"),
-    *("statistics", "personas", "scheduling", "protocols", "engines", "commands"),
+    *("statistics", "personas", "scheduling", "protocols", "engines", "viewer", "commands"),
 )
 
 

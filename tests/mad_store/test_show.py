@@ -225,7 +225,7 @@ def test_roles_steps_endings_and_labels_are_shown(mad, store, tmp_path, monkeypa
     store.label("r", name="tone", model="grader", prompt="How does it sound?", choices=["calm", "rude"])
     out = mad("show", "r").out
     text = " ".join(out.split())
-    assert "seat 0 seat 1 judge 2 vote round 1 2 ✗ 2 ✗ · 2 ✗ round 2 3 ✗ › 1 ✓↑ 2 ✗ 1 ✓ 1 ✓" in text
+    assert "seat 0 seat 1 judge 2 vote round 1 2 ✗ 2 ✗ · – round 2 3 ✗ › 1 ✓↑ 2 ✗ 1 ✓ 1 ✓" in text
     assert re.findall(r"── (round 2 .*?) ─", out) == [
         "round 2 · seat 0",
         "round 2 · seat 1",
@@ -235,7 +235,7 @@ def test_roles_steps_endings_and_labels_are_shown(mad, store, tmp_path, monkeypa
     assert "answer 3 ✗ · not a ballot" in text
     assert text.count("ended early, after round 1") == 1
     assert text.count("tone: calm (model-labelled, by grader)") == 10
-    assert "tie: 4 tone" in text
+    assert "label_tie: 4 tone" in text
     assert {
         row["problem"] for row in mad("show", "r", "--only", "right", "--round", 2, "--format", "json").rows
     } == {"long", "short"}
