@@ -32,7 +32,7 @@ class Terminal:
         start, seen = time.perf_counter(), b""
         os.write(self.file, keys)
         while not re.search(awaited.encode(), _ESCAPES.sub(b"", seen)):
-            if not select.select([self.file], [], [], 60)[0]:
+            if not select.select([self.file], [], [], 30)[0]:
                 raise TimeoutError(awaited)
             seen += os.read(self.file, 2**16)
         return time.perf_counter() - start
@@ -97,8 +97,8 @@ def _scroll(tokens: int) -> float:
     with viewing(store) as terminal:
         terminal.press(b"", r"\d%")
         terminal.press(_ENTER, "problem p ")
-        terminal.press(_ENTER, "line 39:")
-        return fmean(terminal.press(_DOWN, f"line {40 + n}:") for n in range(_SCROLLS))
+        terminal.press(_ENTER, "line 38:")  # The last in sight.
+        return fmean(terminal.press(_DOWN, f"line {39 + n}:") for n in range(_SCROLLS))
 
 
 def run() -> Iterator[Row]:

@@ -85,7 +85,7 @@ def _between_conditions(runs: Sequence[Run]) -> Iterator[Contrast]:
 
 
 def _within_runs(runs: Sequence[Run], compared: set[str]) -> Iterator[Contrast]:
-    """A judge against the vote on the same turns, and a debate that has no other baseline against its first round."""
+    """A judge against the vote on the same turns, and a debate with no baseline against round 1."""
     for arm, own in grouped(runs, lambda run: run["arm"]).items():
         if judged := [run for run in own if run["rule"] == "judge"]:
             words = "the debaters' plurality", f"the judge of {arm}"
