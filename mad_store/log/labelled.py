@@ -270,17 +270,24 @@ def _matched(turns: pa.Table, labels: pa.Table, field: str) -> pa.Array:
     import pyarrow.compute as pc
 
     sides = [rows.combine_chunks().to_batches()[0] for rows in (turns, labels)]
-    numbers = zeros = [pc.subtract(rows["round"], rows["round"]) for rows in sides]
+    # Format 1 has no steps, so every turn in it has the first.
+    zeros = [pc.subtract(rows["round"], rows["round"]) for rows in sides]
+    numbers, one = zeros, pc.count(zeros[0][:1])  # A Python number would have PyArrow import pandas.
     for key in _KEY:
-        # Format 1 has no steps, so every turn in it has the first.
         codes = [
             rows[key] if key in rows.column_names else zero for rows, zero in zip(sides, zeros, strict=True)
         ]
         if pa.types.is_dictionary(codes[0].type):
-            codes = [pc.index_in(one.dictionary, codes[0].dictionary).take(one.indices) for one in codes]
-        most = pc.max(pa.concat_arrays(codes))
-        numbers = [
-            pc.add(pc.add(pc.multiply_checked(number, most), number), code)
-            for number, code in zip(numbers, codes, strict=True)
-        ]
+            known = codes[0].dictionary
+            codes = [
+                pc.index_in(side.dictionary, known).cast(pa.int64()).take(side.indices) for side in codes
+            ]
+        most = pc.max_element_wise(*map(pc.max, codes))
+        if numbers is zeros:
+            numbers = codes
+        elif most.as_py():
+            radix = pc.add(most, one)
+            numbers = [
+                pc.add(pc.multiply_checked(n, radix), code) for n, code in zip(numbers, codes, strict=True)
+            ]
     return sides[1][field].take(pc.index_in(numbers[0], numbers[1]))
