@@ -56,5 +56,5 @@ def tool_use(table: Table) -> Turns:
         call = yield table.ask(0, round, "use_tool", after=own, ballot=False)
         result = yield table.say(tool, round, calculator, sees=[call])
         own = yield table.ask(0, round, "tool_result", after=call, result=result)
-        if "answer:" in own.text.lower():
+        if own.answer and not _CALL.search(own.text):
             return

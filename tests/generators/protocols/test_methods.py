@@ -45,7 +45,7 @@ def written(places):
         ({"protocol": "benchform(peers=2)"}, {"0.1": "1.1 2.1", "2.1": ""}),
         ({"protocol": "adversary", "rounds": 2}, {"2.1": "", "0.2": "0.1 1.1 2.1", "2.2": "0.1 1.1 2.1"}),
         ({"protocol": "anonymised"}, {"0.3": "0.2 1.2 2.2"}),
-        ({"protocol": "tool-use", "rounds": 2}, {"1.1": "0.1", "0.1.1": "0.1 1.1", "0.2": None}),
+        ({"protocol": "tool-use", "rounds": 2}, {"1.1": "0.1", "0.1.1": "0.1 1.1", "1.2": "0.2"}),
     ],
     ids=lambda value: "-".join(map(str, value.values())) if "0.2" not in value else "",
 )
