@@ -85,9 +85,10 @@ def curve() -> Row:
         store.import_(file, columns={"completion": "generated_answer", "gold": "answer"})
         ks = list(range(1, len(json.loads(file.read_text().partition("\n")[0])["generated_answer"]) + 1))
         ours = call(lambda: store.curve(k=ks).accuracy.to_list())
-        listed = (
-            "select list(answer), gold from turns join problems using (problem_key) group by problem, gold"
-        )
+        listed = """
+            select list(replace(answer, ' ', '')), gold
+            from turns join problems using (problem_key) group by problem, gold order by problem
+        """
         problems = [tuple(row.values()) for row in store.sql(listed).to_pyarrow().to_pylist()]
     loop = call(lambda: sampled_curve(problems, ks), 1)
     assert np.allclose(ours.result, loop.result, rtol=0, atol=4 * ERROR)

@@ -13,7 +13,7 @@ from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
 from mad_store.analysis.progress import progress
 from mad_store.analysis.scope import Scope, read_ahead
 from mad_store.analysis.voting import rules, skill
-from mad_store.analysis.voting.weighing import ADDED, Rule, weigh
+from mad_store.analysis.voting.weighing import ADDED, Rule, parts_of, weigh
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.limits import MAX_ROUNDS
@@ -174,9 +174,14 @@ class Poll:
     def weighed(self, rule: Rule) -> Frame:
         """The ballots of the votes in scope, as `deciding` takes them."""
         ballots = self.cast(rule.reads)
-        return weigh(
-            self.scope, rule, ballots if self.scope.kept is None else ballots.take(self.kept[ballots["vote"]])
-        )
+        if rule.windowed and rule.parts and not rule.built_in and len(ballots):
+            # It sees one voted round at a time, and every problem, so that no option changes a vote.
+            voted = self.votes["round"][ballots["vote"]] * self._each
+            rounds = [np.flatnonzero(voted == round) for round in np.unique(voted)]
+            parts = Frame.concat([parts_of(rule, ballots.take(rows)) for rows in rounds])
+            ballots = ballots.add(**parts.take(np.argsort(np.concatenate(rounds))).columns)
+        kept = ballots if self.scope.kept is None else ballots.take(self.kept[ballots["vote"]])
+        return weigh(self.scope, rule, kept)
 
     def total(self, name: str, start: np.ndarray, stop: np.ndarray) -> Column:
         """The sum of a column over stretches of turns. It is unknown if any value is."""

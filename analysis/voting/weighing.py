@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mad_store.analysis.frames import Column, Frame
+from mad_store.analysis.frames import Frame, sums
 from mad_store.analysis.voting import rules
 from mad_store.analysis.voting.rules import RULES, Count
 from mad_store.schemas.errors import DamageError, MadError, some
@@ -242,34 +242,42 @@ def _of_sql(scope: Scope, text: str) -> Rule:
     return Rule(f"weight({text.strip()})", parsed.reads, count, parsed.windowed)
 
 
-def weigh(scope: Scope, rule: Rule, ballots: Frame) -> Frame:
-    """Add the parts of the rule's `Count`, once it is sure that each ballot that counts has a weight."""
-    if rule.learns and not ballots.known("skill").all():
-        raise MadError(_no_skill(scope, ballots.row(int(ballots.known("skill").argmin()))))
+def parts_of(rule: Rule, ballots: Frame) -> Frame:
+    """Those of `_weight`, `_quota`, `_only` and `_best` that the rule gives, as floats with NaN for NULL."""
     if rule.parts is None or not len(ballots):
-        return ballots
+        return Frame()
     try:
-        counted = rule.parts(ballots.select("vote", *rule.reads))
+        parts = rule.parts(ballots.select("vote", *rule.reads))
     except MadError as error:
         if type(error.__cause__).__module__.strip("_") != "duckdb":
             raise
         cause = str(error).splitlines()[0].rstrip(".")
         raise MadError(f"The rule {rule.name} cannot be computed. {cause}. Change it.") from error
-    parts = {name: counted.numbers(name) for name in counted.columns}
+    return Frame({f"_{name}": parts.numbers(name) for name in parts.columns})
+
+
+def weigh(scope: Scope, rule: Rule, ballots: Frame) -> Frame:
+    """Add the rule's parts unless they are there, and make sure that each ballot that counts has a weight."""
+    if rule.learns and not ballots.known("skill").all():
+        raise MadError(_no_skill(scope, ballots.row(int(ballots.known("skill").argmin()))))
+    if not any(f"_{name}" in ballots for name in Count._fields):
+        ballots = ballots.add(**parts_of(rule, ballots).columns)
     counts = ballots["answer"] >= 0
-    if "only" in parts:
-        parts["only"] = np.nan_to_num(parts["only"]) != 0
-        counts &= parts["only"]
-    for name in parts.keys() & {"weight", "quota"}:
-        if (faults := counts & ~np.isfinite(parts[name])).any():
-            place = int(faults.argmax())
-            raise MadError(_no_weight(rule, name, ballots.row(place), counted.row(place)[name]))
-    if "best" in parts:
-        run = ballots["run"]
-        if len(lacking := np.setdiff1d(run[counts], run[~np.isnan(parts["best"])])):
+    if "_only" in ballots:
+        ballots = ballots.add(_only=np.nan_to_num(ballots["_only"]) != 0)
+        counts &= ballots["_only"]
+    for name in ("weight", "quota"):
+        if f"_{name}" in ballots and (faults := counts & ~np.isfinite(ballots[f"_{name}"])).any():
+            raise MadError(_no_weight(rule, name, ballots.row(int(faults.argmax()))))
+    if "_best" in ballots:
+        runs = len(ballots.texts("run"))
+        cast, valued = (
+            sums(ballots["run"], rows, runs) > 0 for rows in (counts, ~np.isnan(ballots["_best"]))
+        )
+        if len(lacking := np.flatnonzero(cast & ~valued)):
             names = some(ballots.texts("run")[code] for code in lacking)
             raise MadError(f"The rule {rule.name} has no value for any ballot of {names}. Select other runs.")
-    return ballots.add(**{f"_{name}": Column(values) for name, values in parts.items()})
+    return ballots
 
 
 def _place(ballot: dict[str, Any]) -> str:
@@ -288,9 +296,9 @@ def _no_skill(scope: Scope, ballot: dict[str, Any]) -> str:
     )
 
 
-def _no_weight(rule: Rule, part: str, ballot: dict[str, Any], value: float | None) -> str:
+def _no_weight(rule: Rule, part: str, ballot: dict[str, Any]) -> str:
     unknown = [name for name in rule.reads if ballot[name] is None]
-    cause = f"its {unknown[0]} is not recorded" if unknown else f"it comes to {value}"
+    cause = f"its {unknown[0]} is not recorded" if unknown else f"it comes to {ballot[f'_{part}']}"
     example = f"coalesce({unknown[0] if unknown else 'confidence'}, 0.5)"
     return (
         f"{_place(ballot)}: the rule {rule.name} gives this ballot no {part}, since {cause}. "

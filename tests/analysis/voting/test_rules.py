@@ -115,6 +115,15 @@ def test_a_rule_may_look_at_the_data(world):
     check(*world, rule=lambda b: b.confidence / b.seats.max().execute(), reference="confidence")
 
 
+def test_a_window_sees_one_round_and_every_problem(world):
+    store, _ = world
+    weight = "greatest(confidence - avg(confidence) over (partition by run, agent), 0.01)"
+    by_round = [rows_of(store.vote("debate", weight=weight, round=n, by_problem=True)) for n in (1, 2, 3)]
+    each = store.scope("debate", weight=weight, where="position < 7").with_(round="each").outcomes
+    expected = [{"answer": row["answer"]} for rows in by_round for row in rows[:7]]
+    assert_rows(each.order_by("round", "problem"), expected)
+
+
 def test_a_rule_may_look_at_earlier_rounds(store):
     def steadfast(ballots):
         before = ballots.answer.lag().over(group_by=["vote", "agent"], order_by="round")
