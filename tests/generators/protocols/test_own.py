@@ -283,9 +283,14 @@ def test_the_guide_s_commands_run_on_the_guide_s_file(mad, mine, fake):
     page = (Path(__file__).parents[3] / "docs" / "protocols.md").read_text()
     mine.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)))
     guide = page[page.index("## Write your own") : page.index("### Other seats")]
-    shared = re.search(r'RELAY="(.*)"', guide)[1]
-    for command in re.findall(r"^mad (.*)", guide, re.MULTILINE):
-        result = mad(*command.replace("$RELAY", shared).split())
+    dry, *analyses = (
+        line.split() for line in re.findall(r"^mad (.*)", guide.replace("\\\n", ""), re.MULTILINE)
+    )
+    for command in (dry, dry[:-1], *analyses):
+        result = mad(*command)
         assert result.code == 0, result.err
     assert "relay-control" in result.out
-    assert mad("run", *shared.replace("relay", "trial(patience=1)").split(), "--limit", 2).code == 0
+    assert (
+        mad("run", "--model", "m", "--task", "arithmetic", "--protocol", "mine.py:trial(patience=1)").code
+        == 0
+    )
