@@ -200,6 +200,55 @@ class Store:
             self._handle, study, options, dry_run=dry_run, shard=shard, ray=ray, progress=progress
         )
 
+    def fork(
+        self,
+        run: str,
+        *,
+        name: str,
+        edit: FilePath | Callable[..., str | None] | None = None,
+        plant: str | Sequence[str] | Mapping[int, str] | None = None,
+        from_: Selectors = None,
+        seat: str | Sequence[str] | Mapping[int, str] | None = None,
+        mute: int | Sequence[int] | None = None,
+        templates: Mapping[str, str] | None = None,
+        judge: str | None = None,
+        from_round: int | None = None,
+        where: str | None = None,
+        repeats: int = 1,
+        seed: int | None = None,
+        dry_run: bool = False,
+        shard: tuple[int, int] = (0, 1),
+        ray: str | None = None,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> Table:
+        """Change a stored run and generate what follows, with a control. The rows are those of `run`.
+
+        `edit` is a table, or a function that gets each turn (and its `problem`, if it has that parameter)
+        and returns a new text or None. `plant` and `seat` go by seat, as in `{0: "wrong"}`. `options` are
+        `tags`, `models`, `protocol`, `max_tokens` and `run`'s engine options. `effect` tests the result.
+        """
+        from mad_store.ops.forking import fork
+
+        changes = {"edit": edit, "plant": plant, "from_": from_, "seat": seat, "mute": mute, "judge": judge}
+        changes |= {"templates": templates, "from_round": from_round, "where": where}
+        changes |= {"repeats": repeats, "seed": seed}
+        return fork(
+            self._handle, run, name, changes, options, dry_run=dry_run, shard=shard, ray=ray, progress=progress
+        )
+
+    @takes()
+    def effect(
+        self, runs: Selectors = None, *, metric: Spec | Sequence[Spec] | None = None, **options: Any
+    ) -> Table:
+        """Each fork minus its control, or an added judge minus the plurality: a row per fork and metric.
+
+        The metrics default to `followed` and `accuracy`. A fork's name stands for all its repeats.
+        """
+        from mad_store.ops.effects import effect
+
+        return effect(self._handle, runs, metric, **options)
+
     def record(
         self,
         run: str,

@@ -21,7 +21,7 @@ RUN_COLUMNS = {
     "parser": "The reading that `mad reparse` put in force, if any.",
     "planned_turns": "The turns that it will have, if that was known at the start.",
     "ragged": "It is complete, yet some problems have fewer rounds or seats.",
-    "irregular": None,
+    **dict.fromkeys(("irregular", "parent", "change")),
     "assembled": "It is an ensemble of other runs' turns.",
     "live": "A writer has it open, or crashed while it did.",
     **dict.fromkeys(("templates", "settings")),

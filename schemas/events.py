@@ -89,6 +89,8 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     irregular: Annotated[
         bool, doc("A problem may end early, or hold other turns than one ballot per debater and round.")
     ] = False
+    parent: Annotated[str | None, doc("The run that it is a fork of.")] = None
+    change: Annotated[str | None, doc("What the fork changed, or `control` for its control.")] = None
 
 
 class ProblemPosed(Struct, frozen=True, kw_only=True):

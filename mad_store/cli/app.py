@@ -17,6 +17,7 @@ from mad_store.schemas.errors import MadError
 
 _MODULES = {
     "generating": ("run",),
+    "forking": ("fork", "effect"),
     "importing": ("import", "export"),
     "reading": ("runs", "show", "diff", "sql"),
     "viewing": ("view",),
@@ -42,7 +43,7 @@ _JOBS = {
     "Read": ("runs", "show", "view", "diff", "sql"),
     "Vote": ("vote", "curve", "stopping"),
     "Measure": ("measure", "flips", "rounds", "influence", "rescue", "audit", "cost", "factuality"),
-    "Test and report": ("compare", "trend", "fit", "summary", "report"),
+    "Test and report": ("compare", "effect", "trend", "fit", "summary", "report"),
     "Add to stored turns": ("label", "agreement", "judge", "reparse"),
     "Keep the store": ("tag", "retract", "export", "merge", "verify", "compact"),
 }

@@ -76,6 +76,7 @@ def measure(
       flip_rate        a seat changes its answer; also corrective_rate,
                        harmful_rate and neutral_rate
       influence        the strong side's answer prevails
+      followed         a debater gives a fork's planted or edited answer
       rescue, gap      the team, and its worst model, against its best model
       words            of a turn
       tokens           of a problem; also prompt_tokens, completion_tokens,

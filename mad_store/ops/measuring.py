@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.analysis.measures import accuracy, cost, flips, influence, peers
+from mad_store.analysis.measures import accuracy, cost, flips, forks, influence, peers
 from mad_store.analysis.measures.columns import Columns, names_in, run_columns
 from mad_store.analysis.measures.labels import of_label
 from mad_store.analysis.measures.metrics import Metric, given, refuse_unused
@@ -33,7 +33,7 @@ METRICS = {
     for function in (
         *(accuracy.accuracy, accuracy.turn_accuracy, accuracy.unanimity, accuracy.entropy, peers.conformity),
         *(flips.flip_rate, flips.corrective_rate, flips.harmful_rate, flips.neutral_rate),
-        *(influence.influence, influence.rescue, influence.gap),
+        *(influence.influence, influence.rescue, influence.gap, forks.followed),
         *(
             cost.words,
             cost.generations,

@@ -1,0 +1,99 @@
+"""The texts that a fork puts in place of turns, from a file or from a function of the turn."""
+
+import hashlib
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from mad_store.generators.inputs import cells, tabular
+from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.events import ProblemPosed, TurnRef, TurnTaken
+from mad_store.schemas.functions import load_function, resolve
+
+
+class Edit(NamedTuple):
+    completion: str
+    reasoning: str | None = None
+    cut_off: bool = False
+    """A planted turn that was cut off is read as strictly as where it came from."""
+
+
+Edits = dict[str, dict[TurnRef, Edit]]
+"""By problem and place."""
+
+_COLUMNS = {"problem": cells.label, "agent": cells.count, "round": cells.count, "completion": cells.verbatim}
+
+
+def digest(edits: Edits) -> str:
+    whole = hashlib.sha256()
+    for problem, own in sorted(edits.items()):
+        whole.update(msgspec.json.encode([problem, sorted(map(msgspec.json.encode, own.items()))]))
+    return whole.hexdigest()[:16]
+
+
+def read_edits(source: Any, run: str, problems: Mapping[str, ProblemPosed], turns: Iterable[TurnTaken]) -> Edits:
+    """`turns` are all of the parent's. Only the edits of `problems` are returned."""
+    if callable(source) or re.search(r"\.py:\w+$", str(source)):
+        return _of_function(source, problems, turns)
+    path = Path(source).expanduser()
+    rows, posed = _of_file(path, run), set()
+    edits: Edits = {}
+    for turn in turns:
+        place = TurnRef(turn.agent, turn.round, turn.step)
+        posed.add(turn.problem)
+        if (row := rows.pop((turn.problem, place), None)) and turn.problem in problems:
+            edits.setdefault(turn.problem, {})[place] = Edit(row[1])
+    for (problem, place), (number, _) in rows.items():
+        hint = "Agents count from 0, and rounds from 1"
+        raise MadError(
+            f'{path}, row {number}: run "{run}" has no turn for problem "{problem}", agent {place.agent}, '
+            f"round {place.round}{f', step {place.step}' * bool(place.step)}. "
+            f"{hint if problem in posed else f'Its problems: {near(problem, posed)}'}."
+        )
+    return edits
+
+
+def _of_file(path: Path, run: str) -> dict[tuple[str, TurnRef], tuple[int, str]]:
+    """Each turn's row and text."""
+    found: dict[tuple[str, TurnRef], tuple[int, str]] = {}
+    for number, row in tabular.read_rows(path, (*_COLUMNS, "step", "run")):
+        if cells.label(row.get("run")) not in (None, run):
+            raise MadError(f'{path}, row {number}: it is of another run than "{run}". Remove it, or its run.')
+        values: list[Any] = []
+        for name, read in (_COLUMNS | {"step": cells.count}).items():
+            try:
+                values.append(read(row.get(name)))
+                if values[-1] is None and name != "step" and (name != "completion" or name not in row):
+                    raise ValueError(f"is blank or missing. Each row needs its {', '.join(_COLUMNS)}")
+            except ValueError as error:
+                raise MadError(f'{path}, row {number}: column "{name}" {error}.') from None
+        problem, agent, round, text, step = values
+        first, known = found.setdefault((problem, TurnRef(agent, round, step or 0)), (number, text or ""))
+        if known != (text or ""):
+            raise MadError(f"{path}, row {number}: row {first} gives that turn another text. Keep one.")
+    return found
+
+
+def _of_function(
+    spec: str | Callable[..., Any], problems: Mapping[str, ProblemPosed], turns: Iterable[TurnTaken]
+) -> Edits:
+    function = resolve(load_function(spec) if isinstance(spec, str) else spec, {}, "edit")
+    wants_problem = "problem" in inspect.signature(function.function).parameters
+    edits: Edits = {}
+    for turn in (turn for turn in turns if turn.problem in problems):
+        try:
+            text = function(turn, **{"problem": problems[turn.problem]} if wants_problem else {})
+            if not isinstance(text, str | None):
+                raise MadError(f"it gave a {type(text).__name__}. Return the new text, or None for no edit")
+        except Exception as error:
+            raise MadError(
+                f'The edit {function.name} failed on problem "{turn.problem}", agent {turn.agent}, '
+                f"round {turn.round}: {function.failure(error)}."
+            ) from error
+        if text not in (None, turn.completion):
+            edits.setdefault(turn.problem, {})[TurnRef(turn.agent, turn.round, turn.step)] = Edit(text)
+    return edits

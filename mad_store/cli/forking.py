@@ -1,0 +1,183 @@
+"""`mad fork` and `mad effect`."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from mad_store.cli import generating
+from mad_store.cli.generating import Number, Text, Texts
+from mad_store.cli.options import Format, FormatOption, StoreOption, flags, open_store, pairs
+from mad_store.schemas import spelling
+from mad_store.schemas.errors import MadError
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+logger = logging.getLogger(__name__)
+
+
+def option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help)
+
+
+def fork(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The parent.")],
+    name: Annotated[str, option("--name", "NEW", "The fork's name.")],
+    edit: Annotated[
+        Text,
+        option("--edit", "FILE", "A table of problem, agent, round and completion, or FILE.py:FUNCTION."),
+    ] = None,
+    plant: Annotated[
+        Texts, option("--plant", "I=wrong|right", "Open seat I with a stored turn that is wrong, or right.")
+    ] = None,
+    from_: Annotated[Texts, option("--from", "RUNS", "The runs that lend the turns to plant.")] = None,
+    seat: Annotated[Texts, option("--seat", "I=MODEL", "Another model takes seat I.")] = None,
+    mute: Annotated[list[int] | None, option("--mute", "I", "Nobody hears seat I. It still votes.")] = None,
+    template: Annotated[Texts, option("--template", "NAME=TEXT", "Another text for a template.")] = None,
+    judge: Annotated[Text, option("--judge", "M", "Add this model as a judge.")] = None,
+    from_round: Annotated[
+        Number,
+        option(
+            "--from-round",
+            "R",
+            "Where --seat, --mute and --template start. Without those, generate all from this round again.",
+        ),
+    ] = None,
+    where: Annotated[
+        Text, option("--where", "SQL", "Fork only these problems. `correct` is the parent's final vote.")
+    ] = None,
+    repeats: Annotated[int, option("--repeats", "K", "Make K forks, each with its own draws.")] = 1,
+    seed: Annotated[Number, option("--seed", "S", "The seed of the draws and of the plants.")] = None,
+    tag: Annotated[Texts, option("--tag", "KEY=VALUE", "A tag for the new runs. Repeat for more.")] = None,
+    model: Annotated[Texts, option("--model", "M", "Who goes on in the seats of an imported run.")] = None,
+    protocol: Annotated[
+        Text, option("--protocol", "FILE.py:FUNCTION", "The parent's protocol, if its file moved or changed.")
+    ] = None,
+    max_tokens: Annotated[Number, option("--max-tokens", "T", "A turn's cap. Default: the parent's.")] = None,
+    context: generating.ContextOption = None,
+    engine: generating.EngineOption = None,
+    base_url: generating.BaseUrlOption = None,
+    api_key_env: generating.ApiKeyEnvOption = None,
+    engine_options: generating.EngineOptionsOption = None,
+    template_options: generating.TemplateOptionsOption = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan. Write nothing.")] = False,
+    shard: generating.ShardOption = "0/1",
+    ray: generating.RayOption = None,
+    store: StoreOption = None,
+    format: FormatOption = "table",
+) -> None:
+    """Change one thing in a stored run, generate only what follows, and measure the effect.
+
+    The control, NEW-control, generates the same turns again without the change. The same command again
+    generates only what is missing.
+
+    \b
+    Examples:
+      mad fork debate --name misled --plant 0=wrong --from debate-control
+      mad fork debate --name rescued --seat 2=large --from-round 3 --where "NOT correct" --repeats 3
+      mad fork debate --name edited --edit edits.csv --dry-run
+      mad fork debate --name judged --judge large
+    """
+    from mad_store.cli.progress import progress_bar
+
+    opened, part = open_store(store), generating.shard_of(shard)
+    with progress_bar("turns") as progress:
+        table = opened.fork(
+            run,
+            name=name,
+            edit=edit,
+            plant=plant,
+            from_=from_,
+            seat=seat,
+            mute=mute,
+            templates=pairs("--template", template),
+            judge=judge,
+            from_round=from_round,
+            where=where,
+            repeats=repeats,
+            seed=seed,
+            dry_run=dry_run,
+            shard=part,
+            ray=ray,
+            progress=progress,
+            tags=pairs("--tag", tag),
+            models=model,
+            protocol=protocol,
+            max_tokens=max_tokens,
+            context=context,
+            engine=engine,
+            base_url=base_url,
+            api_key_env=api_key_env,
+            engine_options=generating.settings("--engine-option", engine_options),
+            template_options=generating.settings("--template-option", template_options),
+        )
+    rows = generating.show_turns(table, format, dry_run=dry_run, scripted="edited")
+    if dry_run or not (edit or plant or seat or mute or template or judge):
+        return
+    try:
+        found = opened.effect([row["run"] for row in rows])
+    except MadError as error:  # The turns are stored, so the command has not failed.
+        return logger.info("%s", error)
+    if format in ("json", "csv"):
+        for row in _spelt(found):
+            logger.info("%s: %s.", row.pop("metric"), ", ".join(f"{key} {text}" for key, text in row.items()))
+    else:
+        typer.echo()
+        _show(found, format)
+
+
+@flags()
+def effect(
+    runs: Annotated[list[str] | None, typer.Argument(metavar="FORKS", help="Default: all forks.")] = None,
+    metric: Annotated[
+        Texts, option("--metric", "METRIC", "As in mad measure. Default: followed and accuracy.")
+    ] = None,
+    store: StoreOption = None,
+    format: FormatOption = "table",
+    **options: Any,
+) -> None:
+    """Test forks against their controls.
+
+    A fork's name stands for all its repeats, which count as one problem each time they meet it.
+
+    \b
+    Examples:
+      mad effect misled
+      mad effect misled --metric words --where "level >= 4"
+    """
+    _show(open_store(store).effect(runs or None, metric=metric, **options), format)
+
+
+def _spelt(found: Table) -> list[dict[str, Any]]:
+    """Shares in percent and points, and other metrics as they are."""
+    rows = []
+    for row in found.to_pyarrow().to_pylist():
+        share = row["unit"] == "share"
+        mean, change = (spelling.percent, spelling.points) if share else ("{:,.4g}".format, "{:+,.4g}".format)
+        interval = None if row["ci_low"] is None else f"{change(row['ci_low'])} to {change(row['ci_high'])}"
+        rows.append(
+            {
+                "metric": row["metric"],
+                "problems": row["problems"],
+                row["against"]: mean(row["mean_a"]),
+                "judge" if row["against"] == "plurality" else "changed": mean(row["mean_b"]),
+                "delta": change(row["delta"]),
+                "95% interval": interval or spelling.NULL,
+                "p": spelling.NULL if row["p"] is None else spelling.p_value(row["p"]),
+            }
+        )
+    return rows
+
+
+def _show(found: Table, format: Format) -> None:
+    from mad_store.display.output import emit
+
+    if format in ("json", "csv"):
+        return emit(found, format)
+    rows = [{"fork": name} | row for name, row in zip(found.fork.to_pyarrow().to_pylist(), _spelt(found), strict=True)]
+    means = [key for key in ("control", "plurality", "changed", "judge") if any(key in row for row in rows)]
+    columns = ["fork", "metric", "problems", *means, "delta", "95% interval", "p"]
+    emit([{key: row.get(key) for key in columns} for row in rows], format)

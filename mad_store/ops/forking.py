@@ -1,0 +1,189 @@
+"""Forking stored runs."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from mad_store.analysis import picking
+from mad_store.analysis.outcomes import outcomes
+from mad_store.db.handle import Handle, fetch
+from mad_store.generators.design import designs, flags
+from mad_store.generators.design.changes import Change, Course, by_seat
+from mad_store.generators.design.edits import Edit, Edits, read_edits
+from mad_store.generators.design.forks import Fork, Picked, has_protocol, plan_fork
+from mad_store.generators.design.planning import Plan, Planner
+from mad_store.generators.engines import ENGINES
+from mad_store.generators.protocols.replaying import obstacle
+from mad_store.generators.running.scheduler import Progress, Scheduler
+from mad_store.ops.generating import check_shard, generate
+from mad_store.schemas.errors import MadError, some
+from mad_store.schemas.events import ProblemPosed, RunStarted, TurnRef
+from mad_store.schemas.run_options import RunOptions, flag_of
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.scope import Scope
+
+logger = logging.getLogger(__name__)
+
+OF_RUN = (
+    *("models", "protocol", "tags", "max_tokens", "context", "engine", "base_url", "api_key_env"),
+    *("engine_options", "template_options"),
+)
+"""The options of `mad run` that a fork takes too."""
+
+
+def fork(
+    handle: Handle,
+    run: str,
+    name: str,
+    changes: Mapping[str, Any],
+    options: Mapping[str, Any],
+    *,
+    dry_run: bool,
+    shard: tuple[int, int],
+    ray: str | None,
+    progress: Progress | None,
+) -> Table:
+    check_shard(shard)
+    change = read_change(changes)
+    for key in options.keys() - set(OF_RUN):
+        raise MadError(f"A fork does not take {flag_of(key)}. See `mad fork --help`.")
+    given = flags.read_flags({**options, "base_url": None}, study=False)
+    [parent] = handle.events("runs", handle.scope(run).one("mad fork").names)
+    forks = [_design(name, parent, change, given, _several(options.get("base_url")))]
+    plans, planner = plan_forks(handle, forks)
+    scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
+    return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+
+
+def _several(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def read_change(values: Mapping[str, Any]) -> Change:
+    given = {key: value for key, value in values.items() if value is not None}
+    given |= {key: _several(given.get(key)) for key in ("mute", "from_")}
+    given |= {key: by_seat(f"--{key}", given.get(key)) for key in ("seat", "plant")}
+    given["plant"] = {seat: kind.lower() for seat, kind in given["plant"].items()}
+    if not (callable(edit := given.get("edit", "")) or isinstance(edit, str | os.PathLike)):
+        raise MadError(f"--edit takes a file or a function, not a {type(edit).__name__}.")
+    try:
+        return designs.checked(given, Change)
+    except ValueError as error:
+        flag = error.args[0].partition("[")[0].strip("_").replace("_", "-")
+        hint = " Give wrong or right." * (flag == "plant")
+        raise MadError(f"--{flag}: {error.args[1]}{hint}") from None
+
+
+def _design(name: str, parent: RunStarted, change: Change, given: RunOptions, urls: Sequence[str]) -> Fork:
+    seats = [*parent.seats, *(seat for _, _, seat in Course.of(parent).former)]
+    own = [] if change.only_judges else given.models or [seat.model for seat in seats]
+    models = list(dict.fromkeys(filter(None, [*own, *change.seat.values(), change.judge])))
+    if len(urls) not in (0, 1, len(models)):
+        raise MadError(f"Give --base-url once for all models, or once for each of: {', '.join(models)}.")
+    engine = given.engine or (parent.engine if parent.engine in ENGINES and not urls else None)
+    given = replace(given, base_url=list(urls), engine=engine)
+
+    def member(model: str, label: str | None) -> designs.Member:
+        return flags.member_of(given, model, models.index(model))
+
+    return Fork(name, parent, change, member, given.tags, given.protocol, given.models)
+
+
+def plan_forks(handle: Handle, forks: Sequence[Fork]) -> tuple[list[Plan], Planner]:
+    for one in forks:
+        one.check()
+    stored = {run.run: run for run in handle.events("runs", [run for one in forks for run in one.runs])}
+    planner = Planner(one.parent for one in forks)
+    return [plan for one in forks for plan in plan_fork(one, _pick(handle, one), planner, stored)], planner
+
+
+def _pick(handle: Handle, fork: Fork) -> Picked:
+    """The problems that the change applies to, and their edits."""
+    name, change = fork.parent.run, fork.change
+    scope = handle.scope([name])
+    facts, by_outcome = scope.facts[name], False
+    if not facts.complete:
+        raise MadError(f'Run "{name}" is partial. Finish it first, by running its own command again.')
+    if facts.parser:
+        logger.warning(
+            '%s is read by "%s", and its forks by the built-in parser, until `mad reparse` says otherwise.',
+            *(name, facts.parser),
+        )
+    if change.where:
+        scope, by_outcome = picking.picked(scope, change.where)
+    if facts.ragged and name not in scope.source.essays:
+        scope = scope.keeping(outcomes(scope, "last"))
+    kept = {row["problem"] for row in fetch(scope.problems.select("problem"))}
+    problems = {one.problem: one for one in handle.events("problems", [name]) if one.problem in kept}
+    if not problems:
+        raise MadError(f'--where {change.where} keeps no problem of run "{name}". Change it.')
+    if not has_protocol(fork.parent):
+        _leave_out_unplayable(handle, fork, problems)
+    edits: list[Edits] = [{}] * change.repeats
+    if change.edit is not None:
+        edits = [read_edits(change.edit, name, problems, handle.events("turns", [name]))] * change.repeats
+        _keep(problems, edits[0], name, "--edit changes no turn")
+    if change.plant:
+        edits = [_planted(scope, fork, repeat, own, problems) for repeat, own in enumerate(edits)]
+    edits = [{problem: own[problem] for problem in problems if problem in own} for own in edits]
+    return Picked(sorted(problems.values(), key=attrgetter("position")), edits, by_outcome, facts.ragged)
+
+
+def _keep(problems: dict[str, ProblemPosed], kept: Any, run: str, cause: str, way_out: str = "") -> None:
+    if (lost := problems.keys() - kept) and len(lost) == len(problems):
+        raise MadError(f'Run "{run}" cannot be forked so: on every problem, {cause}. {way_out}'.strip())
+    if lost:
+        logger.info("%s: left out %s of %s problems, on which %s.", run, len(lost), len(problems), cause)
+    for problem in lost:
+        del problems[problem]
+
+
+def _leave_out_unplayable(handle: Handle, fork: Fork, problems: dict[str, ProblemPosed]) -> None:
+    name, causes = fork.parent.run, {}
+    for problem, turns in groupby(handle.events("turns", [name]), attrgetter("problem")):
+        causes[problem] = None if fork.change.only_judges else obstacle(list(turns))
+    for problem in problems.values():
+        if fork.change.judge and not problem.question:
+            causes[problem.problem] = "the question is not stored"
+        causes.setdefault(problem.problem, "no turn is stored")
+    for cause in Counter(filter(None, causes.values())):
+        kept = [problem for problem, own in causes.items() if own != cause]
+        _keep(problems, kept, name, cause, "Import or record it with its questions and prompts.")
+    if fork.parent.irregular and not fork.change.only_judges:
+        logger.warning("%s has no rule for stopping here, so each problem gets the turns that it had.", name)
+
+
+def _planted(parent: Scope, fork: Fork, repeat: int, given: Edits, problems: dict[str, ProblemPosed]) -> Edits:
+    """Forks lend nothing, so that a selector which matches this one finds the same turns on resuming."""
+    change, name = fork.change, fork.parent.run
+    lenders = parent.other(change.from_)
+    originals = [row["run"] for row in lenders.rows(lenders.sql("SELECT run FROM runs WHERE parent IS NULL"))]
+    lenders = lenders.narrow(set(originals) - {name})
+    if not lenders.names:
+        raise MadError("A plant never comes from the parent or from a fork. Give other runs after --from.")
+    if partial := [run for run, facts in lenders.facts.items() if not facts.complete]:
+        raise MadError(f"--from selects runs that are partial: {some(partial)}. Finish them first.")
+    edits = {problem: dict(own) for problem, own in given.items()}
+    for seat, kind in change.plant.items():
+        found = set()
+        drawn = picking.plants(parent, lenders, seat, right=kind == "right", seed=(change.seed or 0, repeat))
+        for row in fetch(drawn):
+            plant = Edit(row["completion"], row["reasoning"], bool(row["cut_off"]))
+            own = edits.setdefault(row["problem"], {})
+            if own.setdefault(TurnRef(seat, row["round"], row["step"]), plant) is not plant:
+                raise MadError(f"--edit and --plant both replace the opening turn of seat {seat}. Keep one.")
+            found.add(row["problem"])
+        cause = f"--from has no {kind} unaided turn by the model and persona of seat {seat}"
+        _keep(problems, found, name, cause, "Make some with `mad run --protocol sample`.")
+    return edits
