@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 def picked(parent: Scope, where: str) -> tuple[Scope, bool]:
     """The problems for which some SQL holds, and whether it reads `correct`, the parent's final vote."""
     known = [*parent.problems.columns, *parent.meta_keys, "correct"]
-    advice = 'Give one SQL condition on a problem\'s columns, its meta keys or correct, such as "NOT correct".'
+    advice = (
+        'Give one SQL condition on a problem\'s columns, its meta keys or correct, such as "NOT correct".'
+    )
     with parent.source.database.expression(where, "--where", known, advice) as parsed:
         others = [name for name in parsed.reads if name.lower() != "correct"]
         posed = parent.with_meta(others)

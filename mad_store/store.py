@@ -234,7 +234,15 @@ class Store:
         changes |= {"templates": templates, "from_round": from_round, "where": where}
         changes |= {"repeats": repeats, "seed": seed}
         return fork(
-            self._handle, run, name, changes, options, dry_run=dry_run, shard=shard, ray=ray, progress=progress
+            self._handle,
+            run,
+            name,
+            changes,
+            options,
+            dry_run=dry_run,
+            shard=shard,
+            ray=ray,
+            progress=progress,
         )
 
     @takes()

@@ -88,7 +88,9 @@ class Change(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             for seat in set(given) - set(range(seats)):
                 raise MadError(f"{name} has no seat {seat} for {flag}. Give one from 0 to {seats - 1}.")
         if self.judge and (roles := [seat.role for seat in parent.seats]).count(JUDGE):
-            raise MadError(f"{name} has a judge. To change it, give --seat {roles.index(JUDGE)}={self.judge}.")
+            raise MadError(
+                f"{name} has a judge. To change it, give --seat {roles.index(JUDGE)}={self.judge}."
+            )
 
 
 def by_seat(flag: str, given: str | Sequence[str] | Mapping[Any, Any] | None) -> dict[int, Any]:

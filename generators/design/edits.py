@@ -35,7 +35,9 @@ def digest(edits: Edits) -> str:
     return whole.hexdigest()[:16]
 
 
-def read_edits(source: Any, run: str, problems: Mapping[str, ProblemPosed], turns: Iterable[TurnTaken]) -> Edits:
+def read_edits(
+    source: Any, run: str, problems: Mapping[str, ProblemPosed], turns: Iterable[TurnTaken]
+) -> Edits:
     """`turns` are all of the parent's. Only the edits of `problems` are returned."""
     if callable(source) or re.search(r"\.py:\w+$", str(source)):
         return _of_function(source, problems, turns)

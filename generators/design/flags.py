@@ -124,20 +124,20 @@ def _others(
     flags: RunOptions, agents: int, base: RunStarted | None
 ) -> tuple[tuple[Member, ...], Member | None]:
     """The members beyond the debaters, and the judge."""
-    further = [_member(flags, model, place) for place, model in enumerate(flags.models)][agents:]
-    judge = _member(flags, flags.judge, _named(flags).index(flags.judge)) if flags.judge else None
+    further = [member_of(flags, model, place) for place, model in enumerate(flags.models)][agents:]
+    judge = member_of(flags, flags.judge, _named(flags).index(flags.judge)) if flags.judge else None
     if not base:
         further = [designs.aside(member, flags.temperature) for member in further]
         return tuple(further), judge and designs.aside(judge, flags.temperature)
     seats = [seat for seat in base.seats[base.agents :] if seat.model]
     if last := next((seat for seat in seats if seat.role == JUDGE and OPTION + JUDGE in base.settings), None):
-        judge = _as_seated(judge or _member(flags, last.model or "", -1), last)
+        judge = as_seated(judge or member_of(flags, last.model or "", -1), last)
     seats = [seat for seat in seats if not (last and seat.role == JUDGE)]
-    further += [_member(flags, seat.model or "", 0) for seat in seats[len(further) :]]
-    return tuple(map(_as_seated, further, seats)), judge
+    further += [member_of(flags, seat.model or "", 0) for seat in seats[len(further) :]]
+    return tuple(map(as_seated, further, seats)), judge
 
 
-def _member(flags: RunOptions, model: str, place: int) -> Member:
+def member_of(flags: RunOptions, model: str, place: int) -> Member:
     spec = ModelSpec(
         name=model,
         engine=flags.engine,
@@ -155,14 +155,14 @@ def _member(flags: RunOptions, model: str, place: int) -> Member:
 def _roster(
     flags: RunOptions, protocol: Protocol, agents: int, base: RunStarted | None
 ) -> tuple[Member, ...]:
-    team = [_member(flags, model, place) for place, model in enumerate(flags.models)]
+    team = [member_of(flags, model, place) for place, model in enumerate(flags.models)]
     given = [designs.persona_named(text, {}) for text in flags.personas]
     if not base:
         return designs.seat_team(protocol, team, given, agents, flags.temperature)
     seats = repeating_unit(base.seats[: base.agents])
-    team = team[:agents] or [_member(flags, seat.model or "", place) for place, seat in enumerate(seats)]
+    team = team[:agents] or [member_of(flags, seat.model or "", place) for place, seat in enumerate(seats)]
     size = min(agents, math.lcm(len(team), len(seats)))
-    seated = tuple(map(_as_seated, designs.repeated(team, size), cycle(seats)))
+    seated = tuple(map(as_seated, designs.repeated(team, size), cycle(seats)))
     if flags.temperature is None and not given:
         return seated
     given = given or [member.persona for member in seated]
@@ -172,7 +172,7 @@ def _roster(
     return tuple(replace(new, temperature=old.temperature) for new, old in zip(roster, cycle(seated)))
 
 
-def _as_seated(member: Member, seat: Seat) -> Member:
+def as_seated(member: Member, seat: Seat) -> Member:
     """A member with the stored seat's settings wherever it has none of its own."""
     spec = member.spec
     return replace(

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from mad_store.generators import engines, tasks
+from mad_store.generators.design.changes import Course
 from mad_store.generators.design.designs import Design, Member, aside, repeated
 from mad_store.generators.design.kinship import Kin, Tagged, draws_of, is_from_0_2, voices_of
 from mad_store.generators.engines import options
@@ -19,7 +21,7 @@ from mad_store.generators.protocols.play import Play
 from mad_store.generators.protocols.prompts import KNOWN, templates_for
 from mad_store.generators.protocols.rehearsal import Outline, rehearse
 from mad_store.generators.recording.events import pose_problems, start_run, tag_run
-from mad_store.generators.running.variation import Variation
+from mad_store.generators.running.variation import Stored, Variation
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, Event, ProblemPosed, RunStarted, Seat
 
@@ -58,20 +60,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     kinds: Mapping[str, str] = {}
     """The problems that its stored turns took for another kind, and so asked for in another format."""
 
-    def play(self, problem: ProblemPosed) -> Play:
+    def play(self, problem: ProblemPosed, stored: Stored) -> Play:
         start, varied = self.start, self.variation
-        templates = KNOWN | start.templates
-        wording = Wording(
-            templates=lambda round: {**templates, **varied.templates(round)} if varied else templates,
-            personas=[seat.persona_prompt for seat in start.seats],
-            share_reasoning="share_reasoning" in start.settings,
-        )
-        if varied:
-            wording.withholds = varied.withholds
+        wording = wording_of(start, varied)
+        protocol = varied.protocol(stored) if varied and varied.protocol else self.protocol
         chance = (varied and varied.chance) or self.draws
         if problem.problem in self.kinds:
             problem = replace(problem, kind=self.kinds[problem.problem])
-        return Play(self.protocol, problem, start.agents, start.rounds, wording, chance)
+        return Play(protocol, problem, start.agents, start.rounds, wording, chance)
 
     @property
     def window_needed(self) -> int:
@@ -85,6 +81,18 @@ class Plan(Struct, frozen=True, kw_only=True):
         yield self.start
         yield from (replace(problem, run=self.start.run) for problem in self.problems)
         yield from tag_run(self.start.run, self.tags)
+
+
+def wording_of(start: RunStarted, varied: Variation | Course | None) -> Wording:
+    templates = KNOWN | start.templates
+    wording = Wording(
+        templates=lambda round: {**templates, **varied.templates(round)} if varied else templates,
+        personas=[seat.persona_prompt for seat in start.seats],
+        share_reasoning="share_reasoning" in start.settings,
+    )
+    if varied:
+        wording.withholds = varied.withholds
+    return wording
 
 
 def default_cap(window: int | None) -> int:
@@ -169,7 +177,6 @@ class Planner:
             seat, model = self._seated(member, begun_seat, design) if member else (Seat(), "")
             seats.append(replace(seat, role=role))
             models.append(model)
-        infos = [self._infos[model] for model in models if model]
         origin = design.protocol.origin
         if origin and stored and DIGEST in stored.settings:
             # A mended protocol goes on with its run, as long as it asks for the stored turns as it did.
@@ -188,8 +195,7 @@ class Planner:
             problem_seed=design.problem_seed,
             templates=templates,
             settings=task.settings | design.settings | design.protocol.settings | origin,
-            engine=_joined(info.engine for info in infos),
-            engine_version=_joined(info.engine_version for info in infos),
+            **self.engines_of(models),
         )
         donors = self._kin.of(start, roster, design.tags)
         begun = stored or next(iter(donors), None)
@@ -238,20 +244,29 @@ class Planner:
         return self._outlines[key]
 
     def _seated(self, member: Member, begun: Seat | None, design: Design) -> tuple[Seat, str]:
-        """A member's seat, and its model's key."""
+        spread = len({member.temperature for member in design.roster}) > 1
+        return self.seated(member, begun, design.name, design.top_p, spread=spread)
+
+    def seated(
+        self, member: Member, begun: Seat | None, run: str, top_p: float, *, spread: bool
+    ) -> tuple[Seat, str]:
+        """A member's seat, and its model's key. With `spread`, its temperature was not the user's choice."""
         model = self._as_begun(member.spec, begun)
         info = self._infos[model]
-        return self._as_applied(_seat(member, info, design.top_p), info, design), model
+        return self._as_applied(_seat(member, info, top_p), info, run, spread), model
 
-    def _as_applied(self, seat: Seat, info: ModelInfo, design: Design) -> Seat:
+    def engines_of(self, models: Iterable[str]) -> dict[str, Any]:
+        infos = [self._infos[model] for model in models if model]
+        return {key: _joined(getattr(info, key) for info in infos) for key in ("engine", "engine_version")}
+
+    def _as_applied(self, seat: Seat, info: ModelInfo, run: str, spread: bool) -> Seat:
         """A seat records no temperature that its server does not apply, unless its runs began that way."""
         if info.sampling == "free" or (info.sampling == "ignored" and self._began_in_0_2):
             return seat
-        spread = len({member.temperature for member in design.roster}) > 1
         if seat.top_p != 1 or not (spread or seat.temperature == 1):
             does = "takes no other than 1" if info.sampling == "fixed" else "ignores both"
             raise MadError(
-                f'Run "{design.name}" sets a temperature or top_p, but {seat.model} {does}. Leave them out.'
+                f'Run "{run}" sets a temperature or top_p, but {seat.model} {does}. Leave them out.'
             )
         value = 1.0 if info.sampling == "fixed" else None
         return replace(seat, temperature=value, top_p=value)

@@ -10,7 +10,7 @@ import msgspec
 
 from mad_store.generators.answers.reasoning import shown
 from mad_store.generators.protocols.distractors import distractor, gold
-from mad_store.generators.protocols.table import Reads, Request, Text, Turn
+from mad_store.generators.protocols.table import Quote, Reads, Request, Text, Turn
 from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import ProblemPosed, TurnRef
@@ -58,6 +58,11 @@ class Prompt:
         self._templates = wording.templates(request.round)
         if request.function:
             self.seen, self.pieces = dict.fromkeys(request.text.sees), []
+        elif request.stored is not None:
+            self.pieces = [
+                (role, [piece for part in parts for piece in self._again(part)])
+                for role, parts in request.stored
+            ]
         elif request.scripted:
             self.pieces = [("user", self._text(request.text))]
         else:
@@ -276,6 +281,15 @@ class Prompt:
                 start = whole.index(text, begin)
                 pieces += ["\n" * bool(pieces), (text, (*key, start, start + len(text)))]
         return pieces
+
+    def _again(self, part: str | int | Quote) -> list[Piece]:
+        if not isinstance(part, Quote):
+            return [part if isinstance(part, str) else (self._problem.question or "", 0)]
+        turn, was, reference = part
+        if turn.event.completion != was or self._wording.withholds(self.request, turn):
+            return self._heard(turn)
+        self._note(turn)
+        return [(was if len(reference) < 4 else was[reference[-2] : reference[-1]], reference)]
 
     def _note(self, turn: Turn) -> None:
         if turn.round > self.request.round:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from mad_store.generators import answers
 from mad_store.generators.protocols.distractors import distractor
@@ -54,6 +54,8 @@ class Request:
     function: Callable[..., object] | None = None
     step: int = 0
     yielded: bool = False
+    stored: Sequence[tuple[str, Sequence[str | int | Quote]]] | None = None
+    """A stored prompt to send again: each message's role and parts."""
 
     @property
     def place(self) -> TurnRef:
@@ -101,6 +103,14 @@ class Turn:
 
     def __repr__(self) -> str:
         return f"<turn of agent {self.agent}, round {self.round}: {self.visible[:60]!r}>"
+
+
+class Quote(NamedTuple):
+    """A stored prompt's reference to a turn, whose completion `was` this when the prompt was sent."""
+
+    turn: Turn
+    was: str
+    reference: tuple[int, ...]
 
 
 Turns = Generator[Request | Sequence[Request], Any, None]

@@ -45,7 +45,9 @@ class Copier:
             return copy
         # One run has one parser, or equal answers might not vote together.
         cut_off, has_gold = bool(old.overflow or old.truncated), problem.gold is not None
-        read = answers.parse(old.completion, problem.kind, problem.choices, cut_off=cut_off, has_gold=has_gold)
+        read = answers.parse(
+            old.completion, problem.kind, problem.choices, cut_off=cut_off, has_gold=has_gold
+        )
         correct = answers.grade(read.answer, problem)
         return replace(copy, answer=read.answer, how=read.how, correct=correct, parser=answers.PARSER)
 

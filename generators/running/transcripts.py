@@ -22,7 +22,7 @@ from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemEnded, Seat, TurnRef, TurnTaken
 from mad_store.schemas.prompts import place
 
-How = Literal["generated", "shared", "scripted"]
+How = Literal["generated", "shared", "scripted", "edited"]
 
 _OVERHEAD = 256  # A turn's other fields take about the memory of this many tokens.
 _FREE = {"prompt_tokens": 0, "completion_tokens": 0, "seconds": 0.0, "overflow": False, "truncated": False}
@@ -33,7 +33,7 @@ class Transcript:
 
     def __init__(self, plan: Plan, position: int, stored: Stored, *, ended: bool) -> None:
         self.plan, self.problem, self.ended = plan, plan.problems[position], ended
-        self.play = plan.play(self.problem)
+        self.play = plan.play(self.problem, stored)
         self._unheard = dict(stored.get(plan.start.run, {}))
         # The first four take their stored turns on trust: earlier releases wrote some, in another order.
         self._checked = not is_plain(plan.protocol)
@@ -56,6 +56,8 @@ class Transcript:
 
     def _matches(self, prompt: Prompt, turn: TurnTaken) -> bool:
         request = prompt.request
+        if turn.origin and self.plan.variation:  # It was checked when it was copied.
+            return True
         if request.scripted and not request.function and self.play.script(prompt) != turn.completion:
             return False
         stored = (turn.prompt_hash, turn.saw, turn.role, turn.ballot)
@@ -177,7 +179,7 @@ class Sitting:
                 if plan.variation and (
                     turn := plan.variation.given(prompt, transcript.problem, self._stored)
                 ):
-                    self._record(transcript, prompt, turn, "shared" if turn.origin else "scripted")
+                    self._record(transcript, prompt, turn, "shared" if turn.origin else "edited")
                 elif request.scripted:
                     self._record(transcript, prompt, self._scripted(transcript, prompt), "scripted")
                 elif key in self._known:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
+from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.messages import Prompt
 from mad_store.generators.protocols.table import Request, Turn
 from mad_store.schemas.events import ProblemPosed, Seat, TurnRef, TurnTaken
@@ -25,3 +26,5 @@ class Variation(Struct, frozen=True, kw_only=True):
     """Those that replace the run's own in a round."""
     withholds: Callable[[Request, Turn], bool] = lambda request, turn: False
     """Whether a request gets the `silence` text in place of a peer's turn."""
+    protocol: Callable[[Stored], Protocol] | None = None
+    """A protocol for each problem, made from its stored turns."""

@@ -114,7 +114,7 @@ def fork(
             engine_options=generating.settings("--engine-option", engine_options),
             template_options=generating.settings("--template-option", template_options),
         )
-    rows = generating.show_turns(table, format, dry_run=dry_run, scripted="edited")
+    rows = generating.show_turns(table, format, dry_run=dry_run)
     if dry_run or not (edit or plant or seat or mute or template or judge):
         return
     try:
@@ -177,7 +177,10 @@ def _show(found: Table, format: Format) -> None:
 
     if format in ("json", "csv"):
         return emit(found, format)
-    rows = [{"fork": name} | row for name, row in zip(found.fork.to_pyarrow().to_pylist(), _spelt(found), strict=True)]
+    rows = [
+        {"fork": name} | row
+        for name, row in zip(found.fork.to_pyarrow().to_pylist(), _spelt(found), strict=True)
+    ]
     means = [key for key in ("control", "plurality", "changed", "judge") if any(key in row for row in rows)]
     columns = ["fork", "metric", "problems", *means, "delta", "95% interval", "p"]
     emit([{key: row.get(key) for key in columns} for row in rows], format)

@@ -8,14 +8,17 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from msgspec.inspect import BoolType, DictType, FloatType, IntType, ListType, NoneType, type_info
 
-from mad_store.cli.options import FormatOption, StoreOption, open_store, pairs
+from mad_store.cli.options import Format, FormatOption, StoreOption, open_store, pairs
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.run_options import RunOptions, described, flag_of
+
+if TYPE_CHECKING:
+    from ibis import Table
 
 logger = logging.getLogger(__name__)
 
@@ -128,20 +131,27 @@ def run(
         options[key] = settings(flag_of(key), options[key])
     part = shard_of(shard)
     from mad_store.cli.progress import progress_bar
-    from mad_store.display.output import emit
 
     with progress_bar("turns") as progress:
         table = open_store(store).run(
             study, dry_run=dry_run, shard=part, ray=ray, progress=progress, **options
         )
+    show_turns(table, format, dry_run=dry_run)
+
+
+def show_turns(table: Table, format: Format, *, dry_run: bool) -> list[dict[str, Any]]:
+    """Print each run's turns, and fail if some are missing."""
+    from mad_store.display.output import emit
+
     rows = table.to_pyarrow().to_pylist()
-    scripted = ["scripted"] * any(row["scripted"] for row in rows)
-    counts = ("generate", "generated", "shared", *scripted, "stored", "failed")
+    unasked = [key for key in ("scripted", "edited") if any(row[key] for row in rows)]
+    counts = ("generate", "generated", "shared", *unasked, "stored", "failed")
     emit(rows, format, columns=("run", "turns", *counts, "window_needed", "window"))
     if dry_run:
         _sum_up(rows)
     elif any(row["failed"] for row in rows):
         raise typer.Exit(2)
+    return rows
 
 
 def _sum_up(rows: list[dict[str, Any]]) -> None:

@@ -37,7 +37,9 @@ def effect(handle: Handle, runs: Selectors, metric: Spec | Sequence[Spec] | None
             forks[names[run], known[run]["change"]].append((control or run, run))
     if not forks:
         raise MadError("None of these runs is a fork with a control or a new judge. Make one with mad fork.")
-    if partial := {r for own in forks.values() for pair in own for r in pair if known[r]["status"] == "partial"}:
+    if partial := {
+        r for own in forks.values() for pair in own for r in pair if known[r]["status"] == "partial"
+    }:
         raise MadError(f"There is no effect yet, as these are partial: {some(partial)}. Finish them first.")
     metrics = [metric] if isinstance(metric, str) or callable(metric) else list(metric or ())
     rows = [
@@ -53,7 +55,11 @@ def _adds_judge(run: Row) -> bool:
 
 
 def _effects(
-    handle: Handle, pairs: Sequence[tuple[str, str]], run: Row, metrics: Sequence[Spec], options: dict[str, Any]
+    handle: Handle,
+    pairs: Sequence[tuple[str, str]],
+    run: Row,
+    metrics: Sequence[Spec],
+    options: dict[str, Any],
 ) -> Iterator[Row]:
     judged = pairs[0][0] == pairs[0][1]
     if not metrics:

@@ -164,7 +164,9 @@ def _leave_out_unplayable(handle: Handle, fork: Fork, problems: dict[str, Proble
         logger.warning("%s has no rule for stopping here, so each problem gets the turns that it had.", name)
 
 
-def _planted(parent: Scope, fork: Fork, repeat: int, given: Edits, problems: dict[str, ProblemPosed]) -> Edits:
+def _planted(
+    parent: Scope, fork: Fork, repeat: int, given: Edits, problems: dict[str, ProblemPosed]
+) -> Edits:
     """Forks lend nothing, so that a selector which matches this one finds the same turns on resuming."""
     change, name = fork.change, fork.parent.run
     lenders = parent.other(change.from_)

@@ -28,10 +28,10 @@ logger = logging.getLogger(__name__)
 
 _RUN = {"run": "string", "arm": "string", "protocol": "string"}
 _SIZES = dict.fromkeys(("agents", "rounds", "problems", "turns"), "int64")
-_PLANNED = dict.fromkeys(("generate", "shared", "scripted", "stored", "window_needed", "window"), "int64") | {
-    "fits": "boolean"
-}
-_FINAL = dict.fromkeys(("generated", "shared", "scripted", "stored", "failed"), "int64")
+_PLANNED = dict.fromkeys(
+    ("generate", "shared", "scripted", "edited", "stored", "window_needed", "window"), "int64"
+) | {"fits": "boolean"}
+_FINAL = dict.fromkeys(("generated", "shared", "scripted", "edited", "stored", "failed"), "int64")
 
 
 def run(
@@ -49,11 +49,7 @@ def run(
     from mad_store.generators.running.scheduler import Scheduler
 
     flags = read_flags(options, study=study is not None)
-    if not 0 <= shard[0] < shard[1]:
-        raise MadError(
-            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
-            "four shards are 0/4, 1/4, 2/4 and 3/4."
-        )
+    check_shard(shard)
     designs, earlier = (
         _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
     )
@@ -68,6 +64,14 @@ def run(
         plans[0] = replace(plans[0], donors=[earlier[0][0]])
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
     return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+
+
+def check_shard(shard: tuple[int, int]) -> None:
+    if not 0 <= shard[0] < shard[1]:
+        raise MadError(
+            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
+            "four shards are 0/4, 1/4, 2/4 and 3/4."
+        )
 
 
 def generate(
@@ -148,6 +152,8 @@ def _design_run(handle: Handle, flags: RunOptions) -> tuple[list[Design], list[T
     if len(runs) > 1:
         raise MadError(f'--extend takes one run, but "{flags.extend}" selects {len(runs)}. Give its name.')
     base = next(handle.events("runs", [runs[0]["run"]]))
+    if base.parent:
+        raise MadError(f'Run "{base.run}" is a fork. Extend "{base.parent}", and fork the longer run.')
     designs = design_run(flags, base, stored)
     if runs[0]["status"] != "complete":
         raise MadError(f'Run "{base.run}" is partial. Finish it first, by running its own command again.')
