@@ -37,14 +37,15 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
     return parent.sql(
         f"""
         WITH opening AS (
-            SELECT problem, problem_key, round, step, model, persona FROM turns WHERE agent = {seat} AND ballot
+            SELECT problem, problem_key, round, step, model, persona FROM turns
+            WHERE agent = {seat} AND ballot
             QUALIFY row_number() OVER (PARTITION BY problem ORDER BY round) = 1
         ), drawn AS (
-            SELECT problem, o.round, o.step, completion, reasoning, overflow OR truncated AS cut_off,
+            SELECT o.problem, o.round, o.step, completion, reasoning, overflow OR truncated AS cut_off,
                 md5(concat_ws('/', {literal(str([*seed, seat]))}, o.problem_key, draw)) AS lot
             FROM (
                 FROM lent ANTI JOIN turns AS own USING (problem_key, draw)
-                ANTI JOIN turns AS alike USING (problem_key, seed)
+                ANTI JOIN turns AS alike USING (problem_key, seed, prompt_hash)
             ) AS t JOIN opening AS o ON o.problem_key = t.problem_key
                 AND o.model IS NOT DISTINCT FROM t.model AND o.persona IS NOT DISTINCT FROM t.persona
             WHERE unaided AND ballot AND NOT edited AND answer IS NOT NULL AND correct = {right}

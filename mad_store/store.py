@@ -226,7 +226,8 @@ class Store:
 
         `edit` is a table, or a function that gets each turn (and its `problem`, if it has that parameter)
         and returns a new text or None. `plant` and `seat` go by seat, as in `{0: "wrong"}`. `options` are
-        `tags`, `models`, `protocol`, `max_tokens` and `run`'s engine options. `effect` tests the result.
+        `tags`, `models`, `protocol`, `kind`, `max_tokens` and `run`'s engine options.
+        `effect` tests the result.
         """
         from mad_store.ops.forking import fork
 

@@ -1,5 +1,6 @@
 """What a fork changes, as a user asks for it, and the course that a run takes after all its forks."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from mad_store.generators.design.designs import checked
 from mad_store.generators.design.kinship import draws_of
 from mad_store.generators.protocols.table import Request, Turn
 from mad_store.schemas.errors import MadError
@@ -93,7 +95,26 @@ class Change(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
 
 
-def by_seat(flag: str, given: str | Sequence[str] | Mapping[Any, Any] | None) -> dict[int, Any]:
+def several(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def read_change(values: Mapping[str, Any]) -> Change:
+    given = {key: value for key, value in values.items() if value is not None}
+    given |= {key: several(given.get(key)) for key in ("mute", "from_")}
+    given |= {key: _by_seat(f"--{key}", given.get(key)) for key in ("seat", "plant")}
+    given["plant"] = {seat: kind.lower() for seat, kind in given["plant"].items()}
+    if not (callable(edit := given.get("edit", "")) or isinstance(edit, str | os.PathLike)):
+        raise MadError(f"--edit takes a file or a function, not a {type(edit).__name__}.")
+    try:
+        return checked(given, Change)
+    except ValueError as error:
+        flag = error.args[0].partition("[")[0].strip("_").replace("_", "-")
+        hint = " Give wrong or right." * (flag == "plant")
+        raise MadError(f"--{flag}: {error.args[1]}{hint}") from None
+
+
+def _by_seat(flag: str, given: str | Sequence[str] | Mapping[Any, Any] | None) -> dict[int, Any]:
     """Read `I=VALUE`, several of those, or a mapping."""
     if isinstance(given, Mapping):
         given = [f"{seat}={value}" for seat, value in given.items()]

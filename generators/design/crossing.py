@@ -83,7 +83,7 @@ def _with_defaults(name: str, arm: Arm, study: Study, flags: RunOptions) -> Arm:
     return replace(arm, **inherited, tags=study.tags | arm.tags)
 
 
-def _beside(path: Path, spec: str) -> str:
+def beside(path: Path, spec: str) -> str:
     """A function's file is found from the study's."""
     own = re.match(r"([^(]+?\.py)(:.*)", spec, re.DOTALL)
     return f"{path.parent / Path(own[1]).expanduser()}{own[2]}" if own else spec
@@ -95,7 +95,7 @@ def _protocols(path: Path, name: str, arm: Arm) -> list[Protocol]:
             raise MadError(
                 f"the key protocol is missing. Use one of: {', '.join(PROTOCOLS)}; or FILE.py:FUNCTION."
             )
-        return [protocol_named(_beside(path, spec)) for spec in listed(arm.protocol)]
+        return [protocol_named(beside(path, spec)) for spec in listed(arm.protocol)]
     except MadError as error:
         raise MadError(f"{path}, arms.{name}: {error}") from None
 
@@ -198,7 +198,7 @@ def _task(path: Path, study: Study, label: str) -> tuple[TaskSpec, str, dict[str
     spec = TaskSpec(
         source=builtin or str(path.parent.absolute() / Path(table.name).expanduser()),
         label=label if label in study.task else None,
-        settings=designs.task_settings(table.difficulty, table.kind and _beside(path, table.kind)),
+        settings=designs.task_settings(table.difficulty, table.kind and beside(path, table.kind)),
     )
     return spec, spec.label or builtin or "-".join(Path(label).with_suffix("").parts[-2:]), table.templates
 

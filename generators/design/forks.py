@@ -45,8 +45,8 @@ class Fork(NamedTuple):
     name: str
     parent: RunStarted
     change: Change
-    member: Callable[[str, str | None], Member]
-    """How to reach a model, given its name and its label in a study."""
+    member: Callable[[str, Seat | None], Member]
+    """How to reach a model, given its name, and the stored seat if it stays in one."""
     tags: Mapping[str, str] = {}
     protocol: Spec | None = None
     models: Sequence[str] = ()
@@ -218,7 +218,7 @@ def _sides(fork: Fork, planner: Planner, stored: Mapping[str, RunStarted]) -> li
         """A model that generates nothing need not be within reach."""
         if change.only_judges or not seat.model:
             return seat, ""
-        return seated(as_seated(fork.member(seat.model, seat.label), seat), seat, at)
+        return seated(as_seated(fork.member(seat.model, seat), seat), seat, at)
 
     def taken(seat: Seat, model: str, at: int) -> Seated:
         """Another model has the seat's persona, sampling and cap, and its own window."""

@@ -75,6 +75,27 @@ class Arm(Struct, kw_only=True, forbid_unknown_fields=True):
     tags: Tags = {}
 
 
+BySeat = Name | dict[str, Name]
+
+
+class ForkArm(Struct, kw_only=True, forbid_unknown_fields=True, rename={"from_": "from"}):
+    """An arm that forks each run of another. Lists of changes are crossed."""
+
+    fork: Name
+    edit: Name | Some[Name] | None = None
+    plant: BySeat | Some[BySeat] | None = None
+    from_: Name | Some[Name] | None = None
+    seat: BySeat | Some[BySeat] | None = None
+    mute: int | Some[int | Some[int]] | None = None
+    judge: Name | Some[Name] | None = None
+    from_round: Rounds | Some[Rounds] | None = None
+    templates: dict[str, str] = {}
+    where: Name | None = None
+    repeats: int = 1
+    seed: Seed | None = None
+    tags: Tags = {}
+
+
 class Study(Arm, kw_only=True, forbid_unknown_fields=True):
     name: Name
     engine: str | None = None
@@ -83,6 +104,8 @@ class Study(Arm, kw_only=True, forbid_unknown_fields=True):
     task: dict[str, Any] = {}
     persona: dict[str, Name] = {}
     arms: dict[str, Any] = {}
+    forks: dict[str, Any] = {}
+    """The arms that have the key `fork`, which are taken out of `arms`."""
 
 
 _WAYS_OUT = {
@@ -117,6 +140,10 @@ def read_study(path: Path) -> Study:
                 f"{path}, key {table}: it holds [{table}.LABEL] tables. To choose, write {table}s = […]."
             )
     study = convert({"name": path.stem} | raw, Study)
+    if study.forks:
+        raise MadError(f'{path}, key forks: a fork is an arm, such as [arms.misled], with fork = "debate".')
+    for name in [name for name, arm in study.arms.items() if isinstance(arm, dict) and "fork" in arm]:
+        study.forks[name] = convert(study.arms.pop(name), ForkArm, "arms", name)
     for table, shape in (("model", Model), ("task", Task), ("arms", Arm)):
         tables = getattr(study, table)
         for label, values in tables.items():
@@ -138,13 +165,19 @@ def teams_of(arm: Arm) -> list[Team]:
     return [*(Team(seats=[model]) for model in listed(arm.models or [])), *mixed]
 
 
+def _models_of(arm: ForkArm) -> list[str]:
+    seats = (one.values() if isinstance(one, dict) else [one] for one in listed(arm.seat or []))
+    return [*listed(arm.judge or []), *(text.rpartition("=")[2].strip() for own in seats for text in own)]
+
+
 def _check_for_slips(path: Path, study: Study) -> None:
     """What is valid but has no effect is most often a slip of the pen, and would change a study unseen."""
     arms = [study, *study.arms.values()]
     teams = [team for arm in arms for team in teams_of(arm)]
     used = {
         "model": {label for team in teams for label in team.seats or team.roles.values()}
-        | {label for arm in arms for label in listed(arm.judge or []) if label != "none"},
+        | {label for arm in arms for label in listed(arm.judge or []) if label != "none"}
+        | {label for arm in study.forks.values() for label in _models_of(arm)},
         "task": {label for arm in arms for label in listed(arm.tasks or [])},
     }
     for table, labels in used.items():

@@ -9,6 +9,7 @@ import typer
 
 from mad_store.cli import generating
 from mad_store.cli.generating import Number, Text, Texts
+from mad_store.cli.measures import option
 from mad_store.cli.options import Format, FormatOption, StoreOption, flags, open_store, pairs
 from mad_store.schemas import spelling
 from mad_store.schemas.errors import MadError
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
     from ibis import Table
 
 logger = logging.getLogger(__name__)
-
-
-def option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
 
 
 def fork(
@@ -55,6 +52,9 @@ def fork(
     model: Annotated[Texts, option("--model", "M", "Who goes on in the seats of an imported run.")] = None,
     protocol: Annotated[
         Text, option("--protocol", "FILE.py:FUNCTION", "The parent's protocol, if its file moved or changed.")
+    ] = None,
+    kind: Annotated[
+        Text, option("--kind", "FILE.py:FUNCTION", "The parent's kind of answer, if it is your own.")
     ] = None,
     max_tokens: Annotated[Number, option("--max-tokens", "T", "A turn's cap. Default: the parent's.")] = None,
     context: generating.ContextOption = None,
@@ -106,6 +106,7 @@ def fork(
             tags=pairs("--tag", tag),
             models=model,
             protocol=protocol,
+            kind=kind,
             max_tokens=max_tokens,
             context=context,
             engine=engine,
@@ -116,11 +117,12 @@ def fork(
         )
     rows = generating.show_turns(table, format, dry_run=dry_run)
     if dry_run or not (edit or plant or seat or mute or template or judge):
-        return
+        return None
     try:
         found = opened.effect([row["run"] for row in rows])
     except MadError as error:  # The turns are stored, so the command has not failed.
-        return logger.info("%s", error)
+        logger.info("%s", error)
+        return
     if format in ("json", "csv"):
         for row in _spelt(found):
             logger.info("%s: %s.", row.pop("metric"), ", ".join(f"{key} {text}" for key, text in row.items()))
@@ -176,7 +178,8 @@ def _show(found: Table, format: Format) -> None:
     from mad_store.display.output import emit
 
     if format in ("json", "csv"):
-        return emit(found, format)
+        emit(found, format)
+        return
     rows = [
         {"fork": name} | row
         for name, row in zip(found.fork.to_pyarrow().to_pylist(), _spelt(found), strict=True)

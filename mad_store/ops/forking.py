@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -15,8 +14,9 @@ from msgspec.structs import replace
 from mad_store.analysis import picking
 from mad_store.analysis.outcomes import outcomes
 from mad_store.db.handle import Handle, fetch
+from mad_store.generators.answers import kinds
 from mad_store.generators.design import designs, flags
-from mad_store.generators.design.changes import Change, Course, by_seat
+from mad_store.generators.design.changes import Change, Course, read_change, several
 from mad_store.generators.design.edits import Edit, Edits, read_edits
 from mad_store.generators.design.forks import Fork, Picked, has_protocol, plan_fork
 from mad_store.generators.design.planning import Plan, Planner
@@ -25,7 +25,7 @@ from mad_store.generators.protocols.replaying import obstacle
 from mad_store.generators.running.scheduler import Progress, Scheduler
 from mad_store.ops.generating import check_shard, generate
 from mad_store.schemas.errors import MadError, some
-from mad_store.schemas.events import ProblemPosed, RunStarted, TurnRef
+from mad_store.schemas.events import ProblemPosed, RunStarted, Seat, TurnRef
 from mad_store.schemas.run_options import RunOptions, flag_of
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 OF_RUN = (
-    *("models", "protocol", "tags", "max_tokens", "context", "engine", "base_url", "api_key_env"),
+    *("models", "protocol", "kind", "tags", "max_tokens", "context", "engine", "base_url", "api_key_env"),
     *("engine_options", "template_options"),
 )
 """The options of `mad run` that a fork takes too."""
@@ -59,30 +59,12 @@ def fork(
     for key in options.keys() - set(OF_RUN):
         raise MadError(f"A fork does not take {flag_of(key)}. See `mad fork --help`.")
     given = flags.read_flags({**options, "base_url": None}, study=False)
+    kinds.declare(given.kind)
     [parent] = handle.events("runs", handle.scope(run).one("mad fork").names)
-    forks = [_design(name, parent, change, given, _several(options.get("base_url")))]
+    forks = [_design(name, parent, change, given, several(options.get("base_url")))]
     plans, planner = plan_forks(handle, forks)
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
     return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
-
-
-def _several(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
-
-
-def read_change(values: Mapping[str, Any]) -> Change:
-    given = {key: value for key, value in values.items() if value is not None}
-    given |= {key: _several(given.get(key)) for key in ("mute", "from_")}
-    given |= {key: by_seat(f"--{key}", given.get(key)) for key in ("seat", "plant")}
-    given["plant"] = {seat: kind.lower() for seat, kind in given["plant"].items()}
-    if not (callable(edit := given.get("edit", "")) or isinstance(edit, str | os.PathLike)):
-        raise MadError(f"--edit takes a file or a function, not a {type(edit).__name__}.")
-    try:
-        return designs.checked(given, Change)
-    except ValueError as error:
-        flag = error.args[0].partition("[")[0].strip("_").replace("_", "-")
-        hint = " Give wrong or right." * (flag == "plant")
-        raise MadError(f"--{flag}: {error.args[1]}{hint}") from None
 
 
 def _design(name: str, parent: RunStarted, change: Change, given: RunOptions, urls: Sequence[str]) -> Fork:
@@ -94,7 +76,7 @@ def _design(name: str, parent: RunStarted, change: Change, given: RunOptions, ur
     engine = given.engine or (parent.engine if parent.engine in ENGINES and not urls else None)
     given = replace(given, base_url=list(urls), engine=engine)
 
-    def member(model: str, label: str | None) -> designs.Member:
+    def member(model: str, seat: Seat | None) -> designs.Member:
         return flags.member_of(given, model, models.index(model))
 
     return Fork(name, parent, change, member, given.tags, given.protocol, given.models)
@@ -128,6 +110,8 @@ def _pick(handle: Handle, fork: Fork) -> Picked:
     problems = {one.problem: one for one in handle.events("problems", [name]) if one.problem in kept}
     if not problems:
         raise MadError(f'--where {change.where} keeps no problem of run "{name}". Change it.')
+    for kind in {problem.kind for problem in problems.values()} - {*kinds.KINDS, "choice", "essay"}:
+        raise MadError(f'Run "{name}" has its own kind of answer, {kind}. Give its function with --kind.')
     if not has_protocol(fork.parent):
         _leave_out_unplayable(handle, fork, problems)
     edits: list[Edits] = [{}] * change.repeats

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from mad_store.generators.design.kinship import Tagged
     from mad_store.generators.design.planning import Plan
     from mad_store.generators.running.scheduler import Progress, Scheduler
+    from mad_store.ops.study_forks import StudyForks
     from mad_store.schemas.events import RunStarted
     from mad_store.schemas.run_options import RunOptions
 
@@ -50,9 +51,10 @@ def run(
 
     flags = read_flags(options, study=study is not None)
     check_shard(shard)
-    designs, earlier = (
-        _design_run(handle, flags) if study is None else _design_study(handle, Path(study), flags, dry_run)
-    )
+    if study is None:
+        (designs, earlier), forks_of = _design_run(handle, flags), None
+    else:
+        designs, earlier, forks_of = _design_study(handle, Path(study), flags, dry_run)
     designs = _with_allowed_tags(designs)
     for rule in {design.protocol.defaults.rule for design in designs} - {None}:
         _require_built_in(rule)
@@ -62,8 +64,17 @@ def run(
     if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
         plans[0] = replace(plans[0], donors=[earlier[0][0]])
-    scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-    return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+
+    def made(plans: Sequence[Plan], planner: Planner) -> Table:
+        scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
+        return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+
+    forks = forks_of(plans) if forks_of else None
+    table = made(plans, planner)
+    if not forks:
+        return table
+    rows = [row for each in (table, *forks.run(handle, made)) for row in handle.rows(each)]
+    return handle.table(rows, _RUN | _SIZES | (_PLANNED if dry_run else _FINAL))
 
 
 def check_shard(shard: tuple[int, int]) -> None:
@@ -164,8 +175,8 @@ def _design_run(handle: Handle, flags: RunOptions) -> tuple[list[Design], list[T
 
 def _design_study(
     handle: Handle, path: Path, flags: RunOptions, dry_run: bool
-) -> tuple[list[Design], list[Tagged]]:
-    """The designs, and the runs that the study has stored so far."""
+) -> tuple[list[Design], list[Tagged], Callable[[Sequence[Plan]], StudyForks] | None]:
+    """The designs, the runs that the study has stored so far, and what adds its forks to their plans."""
     from mad_store.generators.design.crossing import design_study
     from mad_store.generators.design.lineups import Lineups
     from mad_store.generators.design.studies import read_study
@@ -177,9 +188,14 @@ def _design_study(
         runs = handle.scope().runs
         mine = runs.filter(runs.tags["study"] == study.name).select("run", "tags")
         tags = {row["run"]: dict(row["tags"]) for row in handle.rows(mine)}
-    earlier = [(run, tags[run.run]) for run in handle.events("runs", tags)]
+    earlier = [(run, tags[run.run]) for run in handle.events("runs", tags) if not run.parent]
     lineups = Lineups(path.parent, study, flags, earlier, embed=not dry_run)
-    return design_study(path, study, flags, lineups), earlier
+    forks_of = None
+    if study.forks:
+        from mad_store.ops.study_forks import StudyForks
+
+        forks_of = partial(StudyForks, path, study, lineups)
+    return design_study(path, study, flags, lineups), earlier, forks_of
 
 
 def _with_allowed_tags(designs: Sequence[Design]) -> list[Design]:
