@@ -8,7 +8,10 @@ from tests.scripted import script
 
 
 def sums(model, request):
-    """Right half the time, in a text that no other turn has."""
+    """May repeat the first answer that it sees; else right half the time. No two texts are alike."""
+    heard = re.findall(r"\] Answer: (\S+)", "".join(message["content"] + " " for message in request.messages))
+    if heard and request.seed % 7 < 3:
+        return f"[{model} draw {request.seed}] Answer: {heard[0]}"
     sum_ = re.findall(r"What is ([\d +*-]+)\?", request.messages[-1]["content"])
     right = eval(sum_[-1]) if sum_ else 0
     return f"[{model} draw {request.seed}] Answer: {right + max(0, request.seed % 6 - 2)}"
@@ -129,7 +132,7 @@ def test_plants_come_from_other_runs_and_the_effect_is_a_plain_loop(mad, store, 
     followed, accuracy = rows(store.effect("f"))
     assert followed["delta"] == pytest.approx(sum(differences) / len(differences))
     assert (followed["problems"], accuracy["metric"]) == (len(differences) / 4, "accuracy")
-    assert re.search(r"followed +12 ", result.out)
+    assert re.search(rf"followed +{followed['problems']} .* \+{100 * followed['delta']:.1f} ", result.out)
     assert dict(rows(store.runs("f-2-control"))[0]["tags"]) == {
         "arm": "f-control",
         "fork": "f",
