@@ -117,7 +117,7 @@ def fork(
         )
     rows = generating.show_turns(table, format, dry_run=dry_run)
     if dry_run or not (edit or plant or seat or mute or template or judge):
-        return None
+        return
     try:
         found = opened.effect([row["run"] for row in rows])
     except MadError as error:  # The turns are stored, so the command has not failed.
