@@ -44,6 +44,7 @@ def run() -> Iterator[Row]:
     plain = grid.store(grid.PAPER)
     vote = [grid.MAD, "vote", "--format", "csv", "--store"]
     bare, unread = (process([*vote, path]) for path in (plain, labelled(plain)))
+    assert bare.result == unread.result
     yield timed_row("`mad vote` beside two labels", unread, "the store without labels", bare)
     for flags in (["--weight", "reward"], ["--rule", "best-of(reward)"], ["--weight", "final"]):
         ours = process([*vote, labelled(plain), *flags])
