@@ -9,7 +9,7 @@ from benchmarks.measure import Row
 
 NAMES = (
     *("scale", "revote", "aggregating", "startup", "storage", "parsing", "importing", "labels"),
-    *("statistics", "personas", "scheduling", "protocols", "engines", "viewer", "commands"),
+    *("statistics", "personas", "scheduling", "protocols", "engines", "demo", "viewer", "commands"),
 )
 
 
