@@ -91,18 +91,32 @@ def within_runs(scope: Scope, by: Columns) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def with_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
-    """Add those of the named columns of problems and turns that the rows lack."""
-    lacking = [name for name in dict.fromkeys(names) if name not in rows.columns]
-    own = [name for name in lacking if name in scope.turns.columns and name not in OF_PROBLEMS]
-    if "agent" in rows.columns and "round" in rows.columns and own:
-        # A ballot that stands in a later round says where it was `cast_in`.
-        round = "cast_in" if "cast_in" in rows.columns else "round"
-        keys = [*PROBLEM, "agent", *["step"] * ("step" in rows.columns)]
-        turns = scope.turns.view() if "step" in keys else scope.turns.filter(scope.turns.ballot).view()
-        turns = turns.select(*keys, *own, **{round: "round"})
-        rows = rows.left_join(turns, [*keys, round]).select(*rows.columns, *own)
-    if rest := [name for name in lacking if name not in rows.columns]:
-        problems = scope.with_meta([name for name in rest if name not in OF_PROBLEMS])
-        rows = rows.join(problems.select(*PROBLEM, *rest).view(), PROBLEM).select(*rows.columns, *rest)
-    return rows
+def with_turn_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
+    """Add those of the named columns of `turns` that these rows of turns lack."""
+    if not (lacking := [name for name in dict.fromkeys(names) if name not in rows.columns]):
+        return rows
+    # A ballot that stands in a later round says where it was `cast_in`.
+    round = "cast_in" if "cast_in" in rows.columns else "round"
+    keys = [*PROBLEM, "agent", *["step"] * ("step" in rows.columns)]
+    turns = (scope.turns if "step" in keys else scope.turns.filter(scope.turns.ballot)).view()
+    if round in rows.columns:
+        turns, keys = turns.mutate({round: turns["round"]}), [*keys, round]
+    else:  # The rows are of whole seats, so of their last turns.
+        turns = turns.filter(turns["round"] == turns["round"].max().over(group_by=keys))
+    return rows.left_join(turns.select(*keys, *lacking), keys).select(*rows.columns, *lacking)
+
+
+def with_problem_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
+    """Add columns of `problems` and meta keys. A key such as `split` replaces a column of its name."""
+    held = {"problem", "problem_key"}.intersection(rows.columns)
+    if not (wanted := [name for name in dict.fromkeys(names) if name not in held]):
+        return rows
+    rows = rows.drop(*(name for name in wanted if name in rows.columns))
+    problems = scope.with_meta(wanted).select(*PROBLEM, *wanted).view()
+    return rows.join(problems, PROBLEM).select(*rows.columns, *wanted)
+
+
+def apart(scope: Scope, names: Iterable[str]) -> tuple[list[str], list[str]]:
+    """The names of what turns have, and the rest."""
+    names, own = list(names), {"round", *of_turns(scope)}
+    return [name for name in names if name in own], [name for name in names if name not in own]

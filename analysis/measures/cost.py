@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import ibis
 from ibis import Table
-from ibis.expr.types import NumericColumn, NumericValue
+from ibis.expr.types import BooleanValue, NumericColumn, NumericValue
 
-from mad_store.analysis.measures.columns import by_problem_id, with_columns
+from mad_store.analysis.measures.columns import apart, by_problem_id, with_problem_columns
 from mad_store.analysis.measures.metrics import PROBLEM, metric
 from mad_store.analysis.outcomes import finished
 
@@ -24,14 +24,18 @@ def total(values: NumericColumn) -> NumericValue:
     return values.notnull().all().ifelse(values.sum(), None)
 
 
-def _generations(turns: Table) -> NumericValue:
-    """The turns that a model was asked for. A script's or a tool's took no tokens."""
+def _generated(turns: Table) -> BooleanValue:
+    """A model was asked for the turn. A script's or a tool's took no tokens."""
     free = (turns.prompt_tokens == 0) & (turns.completion_tokens == 0)
-    return turns.count(where=~free.fill_null(False) & ~turns.edited)
+    return ~free.fill_null(False) & ~turns.edited
+
+
+def _generations(turns: Table) -> NumericValue:
+    return turns.count(where=_generated(turns))
 
 
 def cost(scope: Scope, by: Sequence[str] = (), *, by_problem: bool = False) -> Table:
-    turns = with_columns(scope.turns, scope, by)
+    turns = with_problem_columns(scope.turns, scope, apart(scope, by)[1])
     keys = list(dict.fromkeys(["run", *by, *(["problem", "problem_key"] if by_problem else [])]))
     rows = turns.group_by(keys).aggregate(
         problems=turns.problem.nunique(),
@@ -103,8 +107,8 @@ def seconds(scope: Scope) -> Table:
 
 @metric(unit="words", options=("round",))
 def words(scope: Scope) -> Table:
-    """The length of each turn up to the round, outside its reasoning."""
-    turns, round = finished(scope), scope.options.round
+    """The length of each generated turn up to the round, outside its reasoning."""
+    turns, round = finished(scope).filter(_generated), scope.options.round
     return (turns.filter(turns["round"] <= round) if isinstance(round, int) else turns).mutate(
         value=ibis._.words
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from mad_store.analysis import numbers, outcomes
 from mad_store.analysis.frames import Column, Frame, changes, matches, ranges, ratio, sums
-from mad_store.analysis.measures.columns import groups
+from mad_store.analysis.measures.columns import apart, groups
 from mad_store.analysis.measures.metrics import PROBLEM, SHARE, metric
 from mad_store.analysis.voting.accuracy import count, for_each_run
 from mad_store.analysis.voting.polls import Poll, polls
@@ -165,8 +165,7 @@ def _counts(rows: Frame, group: np.ndarray, size: int) -> Frame:
 
 def by_columns(scope: Scope, solo: Selectors, by: Sequence[str]) -> Table:
     """Counts and rates by run and by columns of turns or problems."""
-    own = [name for name in by if name in scope.turns.columns and name not in (*_SEAT, "round")]
-    meta = [name for name in by if name not in (*own, *_SEAT, "round")]
+    own, meta = apart(scope, [name for name in by if name not in (*_SEAT, "round")])
     posed = scope.frame(scope.with_meta(meta).select(*PROBLEM, *meta)) if meta else None
     pieces = []
     for rows in pairs(scope, solo, own, stepwise="round" in by):

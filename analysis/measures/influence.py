@@ -10,7 +10,7 @@ from ibis import Table, _
 
 from mad_store.analysis.measures.accuracy import SCORES, scored
 from mad_store.analysis.measures.columns import matching
-from mad_store.analysis.measures.metrics import PROBLEM, SHARE, VOTING, metric
+from mad_store.analysis.measures.metrics import DIFFERENCE, PROBLEM, VOTING, metric
 from mad_store.analysis.measures.standalone import SIDE, Standalone, gaps, on_common_ground
 from mad_store.analysis.outcomes import outcomes
 from mad_store.schemas.errors import MadError
@@ -147,7 +147,7 @@ def _ends(models: Table) -> Table:
     )
 
 
-@metric(unit=SHARE, paired=False, options=VOTING)
+@metric(unit=DIFFERENCE, paired=False, options=VOTING)
 def rescue(scope: Scope, *, solo: Selectors = None) -> Table:
     """The vote's credit minus that of the best member alone."""
     if scope.options.round == "each":
@@ -156,7 +156,7 @@ def rescue(scope: Scope, *, solo: Selectors = None) -> Table:
     return _ends(models).join(votes, PROBLEM).select(*PROBLEM, "problem_key", value=_.score - _.best)
 
 
-@metric(unit=SHARE, paired=False, options=("parser",))
+@metric(unit=DIFFERENCE, paired=False, options=("parser",))
 def gap(scope: Scope, *, solo: Selectors = None) -> Table:
     """The best member's credit alone minus the worst's."""
     return _ends(_members(scope, solo)).select(*PROBLEM, "problem_key", value=_.best - _.worst)

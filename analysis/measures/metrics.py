@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
 
 PROBLEM = ("run", "problem")
-SHARE = "share"
-"""The unit of fractions, which tables show in percent and points."""
+SHARE, DIFFERENCE = "share", "difference of shares"
+"""The units of fractions, which tables show in percent and points."""
 READING, VOTING = ("parser", "round"), ("parser", *VOTE)
 
 F = TypeVar("F", bound=Callable[..., Any])

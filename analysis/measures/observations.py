@@ -56,7 +56,7 @@ class Observations:
             for n in self.names
             if n in tags - {*scope.runs.columns} and any(r[n] is None for r in self.runs.values())
         ]
-        meta = [
+        self.meta = meta = [
             name for name in (*finer, *sparse) if name not in of_turns and name in columns.of_problems(scope)
         ]
         # Of a metric of votes, a round is a further cell. Of what a turn has itself, it is the turn's.
@@ -95,7 +95,10 @@ class Observations:
             rows = (
                 self._turns(options.get("solo")) if of_turns else self._of_metric(metrics.pop(self.response))
             )
-            frame = self._once_each(columns.with_columns(rows, scope, [*self.own, "problem_key", "draw"]))
+            rows = columns.with_turn_columns(
+                rows, scope, [*(n for n in self.own if n not in self.meta), "draw"]
+            )
+            frame = self._once_each(columns.with_problem_columns(rows, scope, [*self.meta, "problem_key"]))
         else:
             frame = self._coarse(by_round)
         for name, metric in metrics.items():
@@ -120,7 +123,7 @@ class Observations:
         rows = self.scope.runs.select("run", "rounds")
         if self.level == "problem":
             rows = rows.join(self.scope.problems.select("run", "problem", "problem_key"), "run")
-            rows = columns.with_columns(rows, self.scope, set(self.own) - {"round"})
+            rows = columns.with_problem_columns(rows, self.scope, self.meta)
         return self._fetched(rows.mutate(round=ibis.range(1, rows.rounds + 1).unnest()) if by_round else rows)
 
     def _turns(self, solo: Any) -> Table:

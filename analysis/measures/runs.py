@@ -121,14 +121,16 @@ class Runs(Source):
         """The mean of each cell's rows on each problem, and their number."""
         if "problem" not in rows.columns:
             rows = rows.mutate({self.key: ibis.literal("")})
-        rows = columns.with_columns(rows, self.measured, [*self.parts, self.key])
+        values = [name for name in ("value", "chance") if name in rows.columns]
+        rows = rows.mutate({f"_{name}": rows[name].cast("float64") for name in values})
+        own, posed = columns.apart(self.scope, self.parts)
+        rows = columns.with_turn_columns(rows, self.measured, own)
+        rows = columns.with_problem_columns(rows, self.measured, [*posed, self.key])
         parts = {}
         for place, name in enumerate(self.parts):
-            tagged = [run for run, row in self.runs.items() if row.get(name) is not None]
-            own = name in columns.OF_TURNS or not tagged
-            parts[f"part_{place}"] = rows[name] if own else rows.run.isin(tagged).ifelse(None, rows[name])
-        values = {name: rows[name].cast("float64") for name in ("value", "chance") if name in rows.columns}
-        rows = rows.select("run", self.key, **parts, **values)
+            tagged = [run for run, row in self.runs.items() if name in posed and row.get(name) is not None]
+            parts[f"part_{place}"] = rows.run.isin(tagged).ifelse(None, rows[name]) if tagged else rows[name]
+        rows = rows.select("run", self.key, **parts, **{name: f"_{name}" for name in values})
         return rows.group_by("run", *parts, self.key).aggregate(
             **{name: rows[name].mean() for name in values},
             **{f"{name}_rows": rows[name].count() for name in values},

@@ -10,7 +10,7 @@ Settings = dict[str, str]
 
 RUN_SETTINGS = (
     *("task", "protocol", "agents", "rounds", "problems", "status"),
-    *("seed", "problem_seed", "engine", "engine_version", "source"),
+    *("seed", "problem_seed", "engine", "engine_version", "source", "parent", "change"),
 )
 _NOT_ALWAYS_KEPT = ("label", "options", "served")
 """Imports and early runs lack these, which is no sign that they differ."""
@@ -57,7 +57,8 @@ def describe(run: Mapping[str, Any], seats: Settings) -> Settings:
     found = {name: as_text(run[name]) for name in RUN_SETTINGS} | seats
     for prefix, column in (("", "settings"), ("template ", "templates"), ("tag ", "tags")):
         found |= {prefix + name: value for name, value in dict(run[column] or {}).items()}
-    return {name: value for name, value in found.items() if value != UNSET}
+    # A fork's `change` says in words what these keep for resuming it.
+    return {name: value for name, value in found.items() if value != UNSET and not name.startswith("fork.")}
 
 
 def differences(a: Sequence[Settings], b: Sequence[Settings]) -> list[dict[str, str]]:

@@ -100,6 +100,9 @@ def measure(
         return emit(rows, format)
     numbers, shares = ("value", "ci_low", "ci_high", "chance"), [row for row in rows if is_share(row)]
     shown = [name for name in found.columns if name != "unit"]
+    for row in rows:
+        if row["unit"] == "share" and row["ci_low"] is not None and 0 <= row["value"] <= 1:
+            row |= {"ci_low": max(row["ci_low"], 0.0), "ci_high": min(row["ci_high"], 1.0)}
     if len(shares) in (0, len(rows)):
         return emit(rows, format, columns=shown, percent=numbers if shares else ())
     for row in rows:  # One column holds several units.
@@ -115,7 +118,7 @@ def rows_of(table: Any) -> list[Row]:
 
 
 def is_share(row: Row) -> bool:
-    return row["unit"] == "share"
+    return row["unit"] in ("share", "difference of shares")
 
 
 def emit_sections(

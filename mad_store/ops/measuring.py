@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from mad_store.analysis.measures import accuracy, cost, flips, forks, influence, peers
 from mad_store.analysis.measures.columns import Columns, names_in, run_columns
 from mad_store.analysis.measures.labels import of_label
-from mad_store.analysis.measures.metrics import Metric, given, refuse_unused
+from mad_store.analysis.measures.metrics import SHARE, Metric, given, refuse_unused
 from mad_store.analysis.measures.runs import Runs
 from mad_store.analysis.stats.means import means
 from mad_store.analysis.stats.pairing import Arm, Key, check_columns, in_order, label, warn_about
@@ -133,6 +133,8 @@ def measure(
     rows = [(key, row) for key in sorted(groups, key=in_order) for row in groups[key]]
     if not rows:
         raise MadError("There is nothing to measure in these runs. Choose another --metric, or other runs.")
+    if any(row["unit"] == SHARE and row["ci_low"] == row["ci_high"] is not None for _, row in rows):
+        log.info("Where all problems are alike, the interval has no width. That is not certainty.")
     if any("chance" in row for _, row in rows):
         rows = [(key, row | {"chance": row.get("chance")}) for key, row in rows]
     return result(handle, by, rows)

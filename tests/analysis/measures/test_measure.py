@@ -204,6 +204,24 @@ def test_a_request_that_cannot_be_met_says_why(study, options, message):
         study[0].measure(**options)
 
 
+@pytest.mark.parametrize("key", ["split", "score", "origin"])
+def test_a_meta_key_is_not_taken_for_a_column_of_its_name(store, key):
+    record(store, "a", {1: ["AA", "AB"], 2: ["BA", "BB"]}, meta={1: {key: "dev"}, 2: {key: "test"}})
+    found = rows(store.measure(metric=[lambda scope: scope.outcomes.score, "turn_accuracy"], by=key))
+    assert [(row[key], row["value"]) for row in found] == [("dev", 1), ("dev", 0.5), ("test", 0), ("test", 0)]
+    for table in (store.flips(by=key), store.cost(by=key)):
+        assert [row[key] for row in rows(table)] == ["dev", "test"]
+
+
+def test_a_column_that_is_a_tag_in_one_run_and_meta_in_another_is_one_column(store):
+    record(store, "mixed", {1: ["A"], 2: ["B"]}, meta=META)
+    record(store, "single", {3: ["B"], 5: ["B"]}, tags={"subject": "law"})
+    assert [(r["subject"], r["problems"]) for r in rows(store.measure(by="subject"))] == [
+        ("law", 3),
+        ("maths", 1),
+    ]
+
+
 def test_meta_keys_split_comparisons_and_summaries_as_where_would(study):
     store, arms = study[0], ("arm=control", "arm=debate")
     entries = {
