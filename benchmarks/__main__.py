@@ -9,7 +9,17 @@ from benchmarks.measure import Row
 
 NAMES = (
     *("scale", "revote", "aggregating", "startup", "storage", "parsing", "importing", "labels"),
-    *("statistics", "personas", "scheduling", "protocols", "engines", "demo", "viewer", "commands"),
+    *(
+        "analyses",
+        "statistics",
+        "personas",
+        "scheduling",
+        "protocols",
+        "engines",
+        "demo",
+        "viewer",
+        "commands",
+    ),
 )
 
 

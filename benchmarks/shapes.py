@@ -15,6 +15,7 @@ from benchmarks import grid
 from benchmarks.grid import Shape
 from benchmarks.measure import WORK
 from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
 from mad_store.log import owners
 from mad_store.schemas.events import ClaimJudged, Event, RunAmended, Seat
@@ -108,5 +109,5 @@ def judged(runs: int) -> Path:
     """Runs of 40 biographies, each with 30 verdicts from three judges."""
     path = WORK / f"judged-{runs}.mad"
     if not path.exists():
-        Store(path)._ingest(event for place in range(runs) for event in _biographies(f"bios{place}"))
+        Handle(path).ingest(event for place in range(runs) for event in _biographies(f"bios{place}"))
     return path

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks.measure import WORK, Row, call, process, timed_row
 from mad_store import Store
+from mad_store.db.handle import Handle, fetch_all
 from tests.statistics_data import random_answers, run_events, write_csv
 
 MAD = (sys.executable, "-m", "mad_store")
@@ -43,7 +44,7 @@ def _fit(data: Path, family: str) -> Iterator[Row]:
     formula, store = FORMULAS[family], Store(WORK / "unused.mad")
     script = ["Rscript", Path(__file__).with_name("lme4.R"), data, family, formula]
     # Each side fits four times in one process, and the best time counts: the first also loads its libraries.
-    ours = call(lambda: store._rows(store.fit(formula, data=data, family=family)), repeats=4)  # type: ignore[arg-type]
+    ours = call(lambda: fetch_all(store.fit(formula, data=data, family=family)), repeats=4)  # type: ignore[arg-type]
     theirs = list(csv.DictReader(io.StringIO(process([*script, *[formula] * 3], repeats=1).result)))
     found = {row["term"]: row for row in ours.result}
     for row, name in product(theirs, ("estimate", "se", "df")):
@@ -58,7 +59,7 @@ def _study(path: Path) -> Path:
     """A debate of 3 agents and 2 rounds and its 6 samples, for each team and task."""
     shutil.rmtree(path, ignore_errors=True)
     draw = random.Random(0)
-    Store(path)._ingest(
+    Handle(path).ingest(
         event
         for team, task, (arm, seats, rounds) in product(
             range(TEAMS), range(TASKS), [("debate", 3, 2), ("sample", 6, 1)]

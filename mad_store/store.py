@@ -45,10 +45,8 @@ class Store:
     """
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self._handle = handle = Handle(path)
-        self.path = handle.path
-        for name in ("scope", "rows", "table", "events", "counts", "ingest", "amend", "writer", "log"):
-            setattr(self, f"_{name}", getattr(handle, name))
+        self._handle = Handle(path)
+        self.path = self._handle.path
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 import pytest
 
 from mad_store import Store
+from mad_store.db.handle import Handle
 from mad_store.generators import teams
 from mad_store.generators.lineages import lineage, vendor
 from mad_store.generators.recording.events import Problem, pose_problems, start_run, take_turn
@@ -55,7 +56,7 @@ def solo(model, right, *, task="arithmetic", persona=None):
 def solos(tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("solos") / "runs.mad")
     runs = [solo(model, right) for model, right in RIGHT_OF_20.items()]
-    store._ingest(itertools.chain(*runs, solo("a", 0, persona="owl"), solo("b", 0, task="other")))
+    Handle(store.path).ingest(itertools.chain(*runs, solo("a", 0, persona="owl"), solo("b", 0, task="other")))
     return ["--store", store.path]
 
 

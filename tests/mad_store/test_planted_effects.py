@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from mad_store.db.handle import fetch_all
 from tests.scripted import script
 
 PROBLEMS = 300
@@ -31,7 +32,7 @@ def strong_influence(store, task, rounds):
         store.run(models=model, task=task, protocol="solo", rounds=1, name=model)
     for order in ("SWW", "WWS"):
         store.run(models=list(order), task=task, protocol="sequential", rounds=rounds, name=order)
-    return {row["run"]: row for row in store._rows(store.influence()) if row["strong"]}
+    return {row["run"]: row for row in fetch_all(store.influence()) if row["strong"]}
 
 
 def test_a_first_speaker_bias_comes_back_as_influence(store, task, monkeypatch):
@@ -47,7 +48,7 @@ def test_a_first_speaker_bias_comes_back_as_influence(store, task, monkeypatch):
         ("S", PROBLEMS, 0.3),
         ("S", PROBLEMS, 0.0),
     ]
-    [flips] = store._rows(store.flips("SWW"))
+    [flips] = fetch_all(store.flips("SWW"))
     assert (flips["corrective"], flips["harmful"]) == (2 * 0.3 * PROBLEMS, 0)
 
 

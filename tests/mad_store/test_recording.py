@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mad_store import MadError
+from mad_store.db.handle import Handle, fetch_all
 from mad_store.generators.recording import events
 from mad_store.schemas.events import RunAmended
 from mad_store.schemas.limits import MAX_TEXT
@@ -13,7 +14,7 @@ from tests.transcripts import fill, recording, stored, write
 
 
 def status(store):
-    [row] = store._rows(store._scope().runs.select("status", "ragged"))
+    [row] = fetch_all(store.scope().runs.select("status", "ragged"))
     return tuple(row.values())
 
 
@@ -106,7 +107,7 @@ def test_bad_settings_are_refused_before_anything_is_written(store, settings):
 
 def test_a_reparsed_run_can_be_opened_again_but_takes_no_new_turn(store):
     keys = write(store, "run")
-    store._amend([RunAmended(run="run", kind="reparsed", value="mine")])
+    Handle(store.path).amend([RunAmended(run="run", kind="reparsed", value="mine")])
     assert write(store, "run") == []
     with pytest.raises(MadError, match="reparsed"):
         write(store, "run", [9])

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from mad_store.db.handle import Handle, fetch_all
 from mad_store.generators.answers import PARSER
 from mad_store.schemas.errors import MadError
 
@@ -35,8 +36,8 @@ def file(tmp_path):
 
 
 def answers(store, run="a", parser=None):
-    turns = store._scope(run, parser=parser).turns.order_by("problem", "agent")
-    return "".join(row["answer"] or "-" for row in store._rows(turns))
+    turns = store.scope(run, parser=parser).turns.order_by("problem", "agent")
+    return "".join(row["answer"] or "-" for row in fetch_all(turns))
 
 
 BUILT_IN, BY_FIRST = "55533-555", "12554-555"
@@ -64,7 +65,7 @@ def test_a_new_reading_is_in_force_and_the_old_one_reachable(mad, store, file):
 
 
 def test_a_dry_run_shows_the_vote_and_the_answers_and_stores_nothing(mad, store, file):
-    [row] = store._rows(store.reparse(function=lambda text: 5, dry_run=True))
+    [row] = fetch_all(store.reparse(function=lambda text: 5, dry_run=True))
     assert (row["accuracy_before"], row["accuracy"], row["delta"]) == pytest.approx((2 / 3, 1, 1 / 3))
     rows = mad("reparse", "--function", f"{file}:first", "--dry-run", "--by-turn", "--format", "json").rows
     assert [(row["problem"], row["agent"], row["before"], row["after"]) for row in rows] == [
@@ -73,7 +74,7 @@ def test_a_dry_run_shows_the_vote_and_the_answers_and_stores_nothing(mad, store,
         ("p2", 0, "3", "5"),
         ("p2", 1, "3", "4"),
     ]
-    assert (answers(store), store._counts("parses").get("a", 0)) == (BUILT_IN, 0)
+    assert (answers(store), Handle(store.path).counts("parses").get("a", 0)) == (BUILT_IN, 0)
 
 
 def test_repeating_and_switching_add_no_reading(store):
@@ -85,13 +86,13 @@ def test_repeating_and_switching_add_no_reading(store):
     store.reparse(parser="first")
     assert answers(store) == BY_FIRST
     store.reparse()
-    assert (answers(store), store._counts("parses")["a"]) == (BUILT_IN, 9)
+    assert (answers(store), Handle(store.path).counts("parses")["a"]) == (BUILT_IN, 9)
 
 
 def test_an_edited_file_gets_a_new_name(store, file):
-    [old] = store._rows(store.reparse(function=f"{file}:first"))
+    [old] = fetch_all(store.reparse(function=f"{file}:first"))
     file.write_text(FIRST.replace("found[0]", "7"))
-    [new] = store._rows(store.reparse(function=f"{file}:first"))
+    [new] = fetch_all(store.reparse(function=f"{file}:first"))
     assert answers(store, parser=old["parser"]) == BY_FIRST
     assert answers(store, parser=new["parser"]) == answers(store) == "77777-777"
 
@@ -102,7 +103,7 @@ def test_one_name_never_means_two_functions_even_across_runs(store):
 
     record(store, "b")
     names = [
-        store._rows(store.reparse(run, function=always(n)))[0]["parser"] for run, n in (("a", 1), ("b", 2))
+        fetch_all(store.reparse(run, function=always(n)))[0]["parser"] for run, n in (("a", 1), ("b", 2))
     ]
     assert names[0] != names[1]
     store.reparse("a", function=first, name="mine")

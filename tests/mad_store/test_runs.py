@@ -1,3 +1,4 @@
+from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import Seat
 from tests.debates import record, widest
@@ -24,7 +25,7 @@ def test_rows_carry_the_shape_and_the_tags(mad, store):
 
 def test_unfinished_runs_show_their_progress(mad, store):
     starts, turns = planned("r", 3)
-    with store._writer(starts, ["r"]) as writer:
+    with Handle(store.path).writer(starts, ["r"]) as writer:
         for turn in turns:
             writer.append(turn)
         writer.flush()
@@ -36,7 +37,7 @@ def test_unfinished_runs_show_their_progress(mad, store):
 
 def test_a_long_list_says_how_to_narrow_it_and_width_adds_columns(mad, store, monkeypatch):
     runs = [planned(f"a-rather-long-name-{n:02}", 4, arm="ab"[n % 2], draw=n) for n in range(40)]
-    store._ingest(event for starts, turns in runs for event in (*starts, *turns))
+    Handle(store.path).ingest(event for starts, turns in runs for event in (*starts, *turns))
     for width in (80, 160):
         monkeypatch.setenv("COLUMNS", str(width))
         out = mad("runs").out
