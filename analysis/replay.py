@@ -80,7 +80,7 @@ def transcript(scope: Scope, columns: Sequence[str] = (), votes: Table | None = 
     forked = "CASE WHEN t.edited THEN 'edited' WHEN t.origin IS NULL THEN 'new' ELSE 'copied' END"
     selected = [
         *(f"t.{name}" for name in _OF_TURN),
-        f"if(false, {forked}, NULL) AS forked",
+        f"if((SELECT parent FROM runs) IS NULL, NULL, {forked}) AS forked",
         *(f"p.{name}" for name in _OF_PROBLEM),
         f"nullif(e.round, {facts.rounds}) AS ended",
         *(f"t.{name}" for name in columns),

@@ -38,7 +38,8 @@ def _run_argument(name: str, help: str) -> Any:
 def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOption = "table") -> None:
     """List the runs, with the progress of unfinished ones.
 
-    A wide terminal also gets each run's task, model and tags; json and csv have every column.
+    A wide terminal also gets a fork's parent and change, and each run's task, model and tags;
+    json and csv have every column.
 
     \b
     Examples:
@@ -52,7 +53,7 @@ def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOpt
     if format == "table":
         terminal.page(listing.runs(table))
     else:
-        emit(table, format, columns=listing.ALWAYS + listing.IF_ROOM)
+        emit(table, format, columns=(*listing.ALWAYS, "task", "model", "tags"))
 
 
 @flags(round="The round whose vote --only reads. Default: each problem's last.")

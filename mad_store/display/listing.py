@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 
 ALWAYS = ("run", "protocol", "agents", "rounds", "problems", "turns", "status")
-IF_ROOM = ("task", "model", "tags")
+IF_ROOM = ("parent", "change", "task", "model", "tags")
 COLUMNS = (*ALWAYS, *IF_ROOM, "live", "planned_turns")
 _MANY = 30
 _WIDEST = 100

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from mad_store.report.runs import Run
+from mad_store.schemas.forks import CONTROL, NAME
 
 K = TypeVar("K", bound=Hashable)
 Factor = Callable[[Run], str | None]
@@ -18,6 +19,11 @@ _MOST = 50
 def value(run: Run, key: str) -> object:
     """A tag, or else a column."""
     return run["tags"].get(key, run.get(key))
+
+
+def fork_name(run: Run) -> str:
+    """What a fork shares with its repeats and controls."""
+    return run["tags"].get(NAME, run["run"])
 
 
 def grouped(runs: Iterable[Run], by: Callable[[Run], K]) -> dict[K, list[Run]]:
@@ -56,7 +62,12 @@ def label(runs: Sequence[Run]) -> None:
     tagged = len({run["tags"].get("arm") for run in runs}) <= _MOST
     for run in runs:
         run["arm"] = run["condition"] = (tagged and run["tags"].get("arm")) or run["protocol"]
-    for members in grouped(runs, lambda run: run["arm"]).values():
+        if run["parent"]:  # It is set beside its control alone, and never beside its parent.
+            run["arm"] = run["condition"] = f"fork {fork_name(run)}" + ", control" * (
+                run["change"] == CONTROL
+            )
+            run["problem_set"] += fork_name(run)
+    for members in grouped([run for run in runs if not run["parent"]], lambda run: run["arm"]).values():
         cells = [(run["task"], run["squad"], *(value(run, key) for key in REPEATS)) for run in members]
         traits: list[tuple[str | None, ...]] = [() for _ in members]
         for factor in _factors(members):

@@ -1,17 +1,21 @@
 """Which comparisons the report asks for. Pairing the runs and testing them is left to `Store.compare`."""
 
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from mad_store.report.conditions import REPEATS, grouped, value
+from mad_store.report.conditions import REPEATS, fork_name, grouped, value
 from mad_store.report.runs import Run
 from mad_store.schemas.errors import listed
+from mad_store.schemas.forks import CONTROL, DRAWS, NAME, REPEAT
 
 log = logging.getLogger(__name__)
 
 _STAGES = {"solo": 0, "sample": 1}
+_FEW_FORKS = 3
+"""More forks than this that make one change are an arm, and are compared as one."""
 _TRAITS = ("protocol", "order", "persona", "context", "max_tokens", "rule", "settings", "problem_set")
 """The nearest condition differs in the fewest of these, and budget. Temperature follows from them."""
 
@@ -25,6 +29,8 @@ class Contrast(NamedTuple):
     b: Sequence[Run]
     pair: Sequence[str]
     options: Mapping[str, Any] = {}
+    effect: bool = False
+    """It is one fork's, which `Store.effect` tests, since its repeats are no independent teams."""
 
 
 def _budget(run: Run) -> int:
@@ -96,8 +102,29 @@ def _within_runs(runs: Sequence[Run], compared: set[str]) -> Iterator[Contrast]:
             )
 
 
-def contrasts(runs: Sequence[Run]) -> list[Contrast]:
-    scored = [run for run in runs if run["scored"]]
+def _forks(forks: Sequence[Run], stored: Sequence[Run]) -> Iterator[Contrast]:
+    """Each against its control. One that only adds a judge has none, and meets its debaters' vote."""
+    controls = {run["settings"].get(DRAWS): run for run in stored if run["change"] == CONTROL}
+    for (arm, change), alike in grouped(forks, lambda run: (run["tags"].get("arm"), run["change"])).items():
+        named = grouped(alike, fork_name)
+        judge = not any(run["settings"].get(DRAWS) in controls for run in alike)
+        pooled = len(named) > _FEW_FORKS and not judge
+        for name, own in ({arm or "many": alike} if pooled else named).items():
+            words = f"fork {name} ({change})"
+            if judge:
+                yield Contrast(
+                    1, "the debaters' plurality", words, own, own, ["run"], {"rule_a": "plurality"}, True
+                )
+                continue
+            partners = [controls[draws] for run in own if (draws := run["settings"].get(DRAWS)) in controls]
+            pair = [NAME, *[REPEAT] * any(REPEAT in run["tags"] for run in own)]
+            for options in [{"metric": "followed"}] * bool(re.search(r"\b(plant|edit)", change)) + [{}]:
+                yield Contrast(1, "its control", words, partners, own, pair, options, not pooled)
+
+
+def contrasts(runs: Sequence[Run], stored: Sequence[Run]) -> list[Contrast]:
+    """Among some of the `stored` runs."""
+    scored = [run for run in runs if run["scored"] and not run["parent"]]
     if scored[1:] and (unnamed := [run["run"] for run in scored if not run["team"]]):
         log.warning(
             "These runs name no model, so none is taken to share a team with another: %s. "
@@ -106,4 +133,5 @@ def contrasts(runs: Sequence[Run]) -> list[Contrast]:
         )
     found = list(_between_conditions([run for run in scored if run["team"]]))
     compared = {run["run"] for contrast in found for run in (*contrast.a, *contrast.b)}
+    found += _forks([run for run in runs if run["parent"] and run["change"] != CONTROL], stored)
     return sorted([*found, *_within_runs(scored, compared)], key=lambda contrast: contrast.rank)

@@ -106,7 +106,8 @@ def _problem(pair: Row, both: Sequence[Sequence[Turn]], typed: str, *, text: boo
 
 def _changed(store: Store, finding: Finding) -> Iterator[tuple[Row, list[Row]]]:
     """The first pairs of runs in which a problem changed, each with the first such problems."""
-    for cell in [cell for cell in finding.cells if cell.get("fixed") or cell.get("broken")][:PAIRS]:
+    cells = [] if "metric" in finding.options else finding.cells
+    for cell in [cell for cell in cells if cell["fixed"] or cell["broken"]][:PAIRS]:
         pairs = fetch_all(store.diff(cell["run_a"], cell["run_b"], by_problem=True, **finding.options))
         yield (
             cell,

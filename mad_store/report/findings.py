@@ -31,7 +31,7 @@ class Slices(NamedTuple):
 class Finding(NamedTuple):
     contrast: Contrast
     row: Row
-    """That of `compare`. With one pair of runs it is that of `diff`, under `compare`'s names."""
+    """That of `compare`. Or it is that of `diff` or `effect`, under `compare`'s names."""
     command: str
     options: Mapping[str, Any]
     cells: list[Row]
@@ -47,12 +47,11 @@ class Finding(NamedTuple):
     @property
     def verdict(self) -> str:
         a, b, p, delta = self.contrast.words_a, self.contrast.words_b, self.row["p"], self.row["delta"]
-        if "metric" in self.options:
-            way = "more" if delta > 0 else "less"
-            clear = p is not None and p < _LEVEL
-            return f"{b} was {'' if clear else 'not clearly '}{self.options['metric']} {way} often than {a}"
         if p is None:
             return f"{self.title}, untested"
+        if "metric" in self.options:
+            often = f"{'not clearly ' * (p >= _LEVEL)}followed {'less' if delta < 0 else 'more'} often"
+            return f"in {b}, the edited answer was {often} than in {a}"
         if p < _LEVEL:
             return f"{b} {'beat' if delta > 0 else 'did worse than'} {a}"
         return f"{b} did not {'clearly ' * (delta > 0)}beat {a}"
@@ -90,16 +89,6 @@ def short_p(p: float) -> str:
     return f"{p:#.2g}" if p >= 0.001 and float(f"{p:.2g}") != _LEVEL else spelling.p_value(p)
 
 
-def _one_pair(store: Store, cell: Row, options: Mapping[str, Any]) -> Row:
-    [row] = fetch_all(store.diff(cell["run_a"], cell["run_b"], **options))
-    return row | {
-        "cells": 1,
-        "problems": row["paired"],
-        "mean_a": row["accuracy_a"],
-        "mean_b": row["accuracy_b"],
-    }
-
-
 def _slice(key: str, value: object, where: str | None) -> str:
     name = key if key.isidentifier() else '"' + key.replace('"', '""') + '"'
     text = "'" + value.replace("'", "''") + "'" if isinstance(value, str) else value
@@ -113,12 +102,22 @@ def find(
     sides = [selector(store, runs, stored) for runs in (contrast.a, contrast.b)]
     options, notes = {**contrast.options, **shared}, dict[str, None]()
     paired = {"pair": list(contrast.pair), **options}
+
+    def over_problems(where: str | None) -> tuple[Row, str]:
+        """A fork's repeats, or one pair of runs, leave `compare` no teams to test over."""
+        if contrast.effect:
+            asked = {**shared, "metric": options.get("metric", "accuracy"), "where": where}
+            [row] = fetch_all(store.effect(sides[1], **asked))
+            return row | {"cells": len(cells)}, command("effect", sides[1:], asked)
+        names, asked = [cells[0]["run_a"], cells[0]["run_b"]], options | {"where": where}
+        [row] = fetch_all(store.diff(*names, **asked))
+        means = {"mean_a": row["accuracy_a"], "mean_b": row["accuracy_b"]}
+        return row | means | {"cells": 1, "problems": row["paired"]}, command("diff", names, asked)
+
     with collected(notes, logging.INFO, alone=True):
         cells = fetch_all(store.compare(*sides, by_cell=True, **paired))
-        # One pair leaves `compare` nothing to test over, and it refers to `diff`.
-        if alone := not cells[1:] and "metric" not in options:
-            names = [cells[0]["run_a"], cells[0]["run_b"]]
-            row, typed = _one_pair(store, cells[0], options), command("diff", names, options)
+        if alone := contrast.effect or not cells[1:]:
+            row, typed = over_problems(shared.get("where"))
         else:
             [row], typed = fetch_all(store.compare(*sides, **paired)), command("compare", sides, paired)
     slices = []
@@ -127,14 +126,12 @@ def find(
             rows = fetch_all(store.compare(*sides, by=[key], **paired))
             if len(rows) > _MOST_SLICES:
                 notes[f"Only the first {_MOST_SLICES} of {len(rows):,} values of {key} are listed."] = None
-            rows, asked = rows[:_MOST_SLICES], command("compare", sides, paired | {"by": key})
-            if alone and rows[1:]:
-                kept = [options | {"where": _slice(key, one[key], options.get("where"))} for one in rows]
-                rows = [
-                    _one_pair(store, cells[0], own) | {key: one[key]}
-                    for one, own in zip(rows, kept, strict=True)
-                ]
-                asked = command("diff", names, kept[0])
-            if rows[1:]:
-                slices.append(Slices(key, rows, asked))
+            if not (rows := rows[:_MOST_SLICES])[1:]:
+                continue
+            if alone and key not in contrast.b[0]["tags"]:
+                tested = [over_problems(_slice(key, one[key], shared.get("where"))) for one in rows]
+                rows = [found | {key: one[key]} for one, (found, _) in zip(rows, tested, strict=True)]
+                slices.append(Slices(key, rows, tested[0][1]))
+            else:
+                slices.append(Slices(key, rows, command("compare", sides, paired | {"by": key})))
     return Finding(contrast, row, typed, options, cells, slices, list(notes))

@@ -35,7 +35,7 @@ def selector(store: Store, runs: Sequence[Run], stored: Sequence[Run]) -> str:
     if not names[1:]:
         return names[0]
     first, prefix = runs[0], os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
-    keys = dict.fromkeys(["arm"] * ("arm" in first["tags"]) + [*first["tags"], *_COLUMNS, "model"])
+    keys = dict.fromkeys(["arm"] * ("arm" in first["tags"]) + [*first["tags"], *_COLUMNS, "model", "change"])
     terms = {
         f"{key}={'' if value(first, key) is None else value(first, key)}": {
             run["run"] for run in stored if value(run, key) == value(first, key)

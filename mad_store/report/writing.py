@@ -65,7 +65,7 @@ def write(
         sliced = {
             key: fetch_all(store.measure(names, metric="accuracy", by=["run", key], **shared)) for key in keys
         }
-        asked, findings = contrasts(rows), []
+        asked, findings = contrasts(rows, stored), []
         if len(asked) > _MOST_FINDINGS:
             log.warning(
                 "Only %s of %s comparisons are made. Select runs for others.", _MOST_FINDINGS, len(asked)

@@ -81,9 +81,10 @@ class ManyRuns(Source):
         size = f"{counted(run['agents'], 'agent')} × {counted(run['rounds'], 'round')}"
         facts = " · ".join(filter(None, (run["task"], run["protocol"], size, run["model"])))
         vote = self._votes.get(run["run"]) if self.voting else None
-        for pieces in ([(run["run"], "bold")], score(vote) if vote else [], [(facts, "")]):
-            yield from paragraph(pieces, width)
-        yield from paragraph([(listing.tags(run), "dim")], width)
+        fork = f"fork of {run['parent']}: {run['change']}" if run["parent"] else ""
+        lines = [[(run["run"], "bold")], score(vote) if vote else [("…", "")], [(facts, "")], [(fork, "")]]
+        for pieces in (*lines, [(listing.tags(run), "dim")]):
+            yield from paragraph(pieces, width) if pieces[0][0] else ()
 
     def command(self, choices: Choices, problem: str | None = None) -> str:
         options = dict(self.options)

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from mad_store.display.wording import changed_words
 from tests.debates import record, widest
+from tests.scripted import script
 
 SUM = "First add the apples.\nThen take away the {} that were eaten.\nAnswer: {}"
 
@@ -169,3 +170,25 @@ def test_runs_recorded_under_two_versions_of_the_parser_say_so(store, mad, monke
         monkeypatch.setattr("mad_store.generators.answers.PARSER", version)
         record(store, run, {"p": [[1]]})
     assert "parser mad-1 → mad-2" in " ".join(mad("diff", "old", "new").out.split())
+
+
+def test_a_fork_is_marked_and_opens_where_it_parts_from_its_control(mad, store, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
+    script(monkeypatch, lambda _, request: "Answer: 5")
+    store.run(models="m", task="arithmetic", limit=1, agents=2, rounds=2, name="d")
+    store.fork("d", name="f", edit=lambda turn: "Answer: 7" if (turn.agent, turn.round) == (1, 1) else None)
+    assert [row["forked"] for row in mad("show", "f", "--format", "json").rows] == [
+        "copied",
+        "edited",
+        "new",
+        "new",
+    ]
+    assert {row["forked"] for row in mad("show", "d", "--format", "json").rows} == {None}
+    out = " ".join(mad("show", "f").out.split())
+    assert "round 1 5 ✗= 7 ✗✎ 5 ✗ tie round 2 5 ✗+ 5 ✗~+" in out
+    assert [out.count(words) for words in ("· copied from d", "· edited", "· new in this fork")] == [1, 1, 2]
+    out = mad("diff", "f-control", "f", "--problem", "0", "--prompts").out
+    assert "share 1 turn" in out
+    assert "round 1 · seat 1 · ▶ A and B part here" in out
+    assert "> user:" in out
+    assert "complete d control" in " ".join(mad("runs").out.split())

@@ -5,6 +5,7 @@ import pytest
 from mad_store.report import findings
 from tests.debates import HOSTILE, record
 from tests.mad_store.report.pages import Page, answers
+from tests.scripted import script
 
 
 @pytest.fixture
@@ -231,3 +232,35 @@ def test_the_page_overwrites_no_other_kind_of_file(mad, store, tmp_path):
     (file := tmp_path / "turns.csv").write_text("mine")
     assert mad("report", "--output", file).code == 2
     assert file.read_text() == "mine"
+
+
+@pytest.fixture
+def parent(store, monkeypatch):
+    """Agents that give 777 if they have read it, and else 5."""
+    script(monkeypatch, lambda _, request: "Answer: " + ("777" if "777" in str(request.messages) else "5"))
+    store.run(models="m", task="arithmetic", limit=6, agents=2, rounds=2, name="d", tags={"arm": "debate"})
+
+
+def misled(turn):
+    return "Answer: 777" if (turn.agent, turn.round) == (0, 1) and turn.problem < "4" else None
+
+
+def test_a_fork_meets_its_control_and_never_its_parent(mad, store, parent, page):
+    store.fork("d", name="f", edit=misled, repeats=2)
+    store.fork("d", name="j", judge="big")
+    found = page()
+    effects = [command for command in found.commands if command[0] == "effect"]
+    assert [command[-1] for command in effects] == ["followed", "accuracy", "accuracy"]
+    [row] = mad(*effects[0], "--format", "json").rows
+    assert (row["fork"], row["mean_a"], row["mean_b"]) == ("f", 0, 1)
+    assert "100.0% against 0.0%, on 2 pairs of runs and 4 paired problems" in found.text
+    assert "fork j (judge big) against the debaters' plurality" in found.text
+    assert [command for command in found.commands if "d" in command] == [["diff", "d", "d", "--round-a", "1"]]
+    assert "fork of d: control" in found.text
+
+
+def test_many_forks_of_one_change_are_compared_together(store, parent, page, monkeypatch):
+    monkeypatch.setattr("mad_store.report.contrasts._FEW_FORKS", 1)
+    for name in "fg":
+        store.fork("d", name=name, mute=0)
+    assert compared(page()) == ["compare arm=debate,change=control arm=debate,change=mute 0 --pair fork"]
