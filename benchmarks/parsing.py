@@ -120,8 +120,9 @@ def mmlu_pro() -> list[tuple[str, str, list[str]]]:
     return [(row["generated_text"], row["answer"], row["options"]) for row in rows]
 
 
-# Each side grades in a process of its own, so that no cache is warm.
+# Each side grades in a process of its own, so that no cache is warm. Imports are timed on no side.
 OURS = """
+import sympy
 from mad_store.generators.answers import is_correct, parse, read_gold
 def grade(text, gold, choices):
     kind, key = read_gold(gold, choices)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mad_store.generators.answers.kinds import NUMERIC
-from mad_store.generators.answers.languages import any_of
+from mad_store.generators.answers.languages import words
 from mad_store.generators.answers.numbers import last_number
 from mad_store.generators.answers.numerals import rational
 from mad_store.generators.answers.options import Choices, label_of, stated_option
@@ -17,8 +17,9 @@ from mad_store.generators.answers.statements import OPTION_PATTERNS, PATTERNS, f
 from mad_store.generators.answers.values import short_answer, stated_value
 
 _CLOSING_LABEL = re.compile(r"(?:\n|[.:!?][*)]* )[ *]*\(([A-Za-z])\)[*.]*\Z")
-_HEADING = rf"(?:{any_of('question', 'Question', 'Q', 'Problem', 'Human', 'User')} ?:|\[Question\])"
-_NEW_QUESTION = re.compile(rf"\n(?=[^\n:]{{1,9}}[:\]]){_HEADING}")
+_HEADINGS = words("question", "Question", "Q", "Problem", "Human", "User")
+_HEADING = rf"(?:(?:{'|'.join(_HEADINGS)}) ?:|\[Question\])"
+_NEW_QUESTION = re.compile(rf"\n(?=[{''.join(word[0] for word in _HEADINGS)}\[]){_HEADING}")
 _OPENS_WITH_ONE = re.compile(rf"\s*{_HEADING}")
 
 
@@ -39,8 +40,8 @@ def parse(completion: str, kind: str, choices: Choices, *, cut_off: bool, has_go
         before = text[: asks.start()].rstrip()
         parts[:0] = [] if before.endswith(":") else [(before, False)]
     for part, cut in parts:
-        for words in own_words(part):
-            for how, found in _readings(words, kind, choices, cut_off=cut):
+        for own in own_words(part):
+            for how, found in _readings(own, kind, choices, cut_off=cut):
                 if found and found.answer:
                     return Reading(
                         found.answer, found.how or how, (offset + found.start, offset + found.stop)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from operator import itemgetter
 from string import ascii_uppercase
 
+from mad_store.generators.answers.extents import formula_end
 from mad_store.generators.answers.formulas import lone_number
 from mad_store.generators.answers.languages import LETTER, any_of
 from mad_store.generators.answers.markup import tidied
@@ -23,7 +24,6 @@ from mad_store.generators.answers.prose import (
     sentence_end,
     skip,
 )
-from mad_store.generators.answers.values import stated_value
 
 Choices = Sequence[str] | None
 
@@ -51,7 +51,6 @@ _ARTICLE = re.compile(r"(?:the|an?) (?!and |or |only)(?=\w\w)")
 _UP_TO_RIVAL = re.compile(r"[).] ([^\n]{1,100}?)(?=,? (?:or|and) \(?[A-Z][).])")
 _TOGETHER = re.compile(rf"[A-Z]{{2,6}}(?!{_WORD}| [a-zA-Z])|[A-Z](?: ?/ ?[A-Z])+\b")
 _RUNS_ON = re.compile(r",? (?:or|[-+*/×=]|(?:is|are|has|was)(?! the| correct| right)) ")
-_DIGIT = re.compile(r"\d")
 _NEGATION = pattern(r"(?:\b(?:not|no|never|neither|nor|except|unlike|than|instead of|rules? out)|n['’]t)\b")
 FAULT = pattern(r"\b(?:incorrect|wrong|false|mistake|eliminat|ruled out|cannot)")
 
@@ -166,10 +165,10 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
     end = stop if statement.enclosed else sentence_end(text, start, stop)
     if cut_off and (end == len(text) or statement.how == "answer:"):
         return None
-    numeric = _DIGIT.search(text, start, end) and any(map(_DIGIT.search, choices or ()))
-    number = stated_value(text, statement, "number", cut_off=cut_off) if numeric else None
-    if number and (option := _by_value(number.answer, choices)) and not MENTION.search(text, start, end):
-        return number._replace(answer=option)
+    if (value := formula_end(text, start, end)) and not MENTION.search(text, start, end):
+        number = lone_number(tidied(text[start:value].rpartition("=")[2]))
+        if option := _by_value(number, choices):
+            return Found(option, start, value)
     heads = statement.how == "answer:" and len(text) - end > 2  # What follows may be a whole solution.
     found = None if heads else named(text, start, end, choices)
     return found._replace(how="sentence") if found and statement.how == "answer is" else found

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Iterator
 
-from mad_store.generators.answers.languages import any_of, words
+from mad_store.generators.answers.languages import words
 from mad_store.generators.answers.options import (
     ALTERNATIVE,
     FAULT,
@@ -37,7 +37,7 @@ _VERBS = (
     "my vote,it must be,which is,that is,this is,closest is"
 )
 _PICKS = tuple(f"{gap}{verb}" for gap in " \n" for verb in _VERBS.split(",")) + tuple(words("picks"))
-_OPTION = re.compile(rf"{any_of('option', 'option', 'choice')}\Z")
+_OPTION = tuple(words("option", "option", "choice"))
 _PRAISED = re.compile(rf"\)? ?(?:{'|'.join(words('praise'))})")
 _EDGES = " \n,:*_$\"'([{"
 _INFERENCES = tuple(f"{gap}{word}" for gap in " \n" for word in ("therefore", "thus", "so", "hence"))
@@ -53,7 +53,9 @@ def _is_picked(text: str, mention: re.Match[str]) -> bool:
     """Whether a verb of choosing leads up to a label, or praise follows it."""
     start, stop = mention.span()
     before = " " + text[max(0, start - 40) : start].lower().rstrip(_EDGES)
-    lead = _OPTION.sub("", before).rstrip(_EDGES)
+    lead = (
+        min(map(before.removesuffix, _OPTION), key=len).rstrip(_EDGES) if before.endswith(_OPTION) else before
+    )
     last = len(text) - stop < 4
     if lead.endswith(_PICKS) or (last and lead.endswith(" is")) or _PRAISED.match(text, stop):
         return True

@@ -123,10 +123,10 @@ def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
     """Where each cue stands, last first. `rfind` is many times faster than a regular expression."""
     # Most texts end on their answer, and then the lines before the last are never searched.
     last_line = text.rfind("\n") + 1
-    for start, stop in ((last_line, len(text)), (0, last_line)):
+    for start, stop in ((last_line, len(text)), (0, last_line))[: 1 + bool(last_line)]:
         letters = text[start:stop].replace("İ", "I").lower()  # The one letter whose lower case is longer.
         # An English text has another language's cue near its end, if at all.
-        foreign = _FOREIGN.search(letters, len(letters) - 200 if " the " in letters else 0)
+        foreign = _FOREIGN.search(letters, len(letters) - 120 if " the " in letters else 0)
         places = {
             cue: place
             for cue in ([*cues, *_OTHER_CUES] if foreign else cues)
