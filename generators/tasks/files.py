@@ -31,6 +31,7 @@ _KNOWN = (
     *table.CHOICES,
     *table.GOLDS,
 )
+_DECIMAL_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
 _SPLIT_WORDS = re.compile(
     r"test|train|dev|val(idation)?|rand|split|all|data|article|\d{5}-of-\d{5}(-[0-9a-f]{16})?|[\W_]"
 )
@@ -42,8 +43,11 @@ def read_problems(path: Path, seed: int, kind: str | None = None) -> tuple[str, 
     problems: list[Problem] = []
     for file in _subject_files(path) if path.is_dir() else [path]:
         layout = None
-        commas = has_decimal_commas(file, _KNOWN)
-        for position, (number, row) in enumerate(_cleaned(_rows(file))):
+        rows = _cleaned(_rows(file))
+        # A gold such as 3.5 shows that the point is the decimal sign, so that `-2,1` is a list.
+        golds = (str(row.get(column)) for _, row in rows for column in table.GOLDS)
+        commas = has_decimal_commas(file, _KNOWN) and not any(map(_DECIMAL_POINT.fullmatch, golds))
+        for position, (number, row) in enumerate(rows):
             layout = layout or _layout_of(file, row)
             places.append(f"{file}, row {number}")
             problem = _read(layout, row, seed, places[-1], commas=commas)

@@ -208,6 +208,23 @@ def test_own_table_keeps_ids_and_other_columns(tmp_path):
     assert (task.name, problem.id, problem.gold, problem.meta) == ("quiz", "007", "3.5", {"topic": "sums"})
 
 
+def test_a_comma_among_decimal_points_makes_a_list(tmp_path):
+    path = write(tmp_path / "q.csv", "question;gold\nQ?;3.5\nR?;-2,1\n")
+    assert posed(path) == [("Q?", None, "3.5"), ("R?", None, "-2,1")]
+
+
+def test_a_run_takes_an_own_kind(mad, tmp_path, monkeypatch):
+    script(monkeypatch)
+    task = write(tmp_path / "q.csv", "question,gold\nQ?,Silent\n")
+    file = write(tmp_path / "mine.py", "def size(text):\n    return len(text)\n")
+    assert (
+        mad("run", "--model", "m", "--task", task, "--protocol", "solo", "--kind", f"{file}:size").code == 0
+    )
+    assert mad("sql", "SELECT gold, gold_text FROM problems", "--format", "json").rows == [
+        {"gold": "6", "gold_text": "Silent"}
+    ]
+
+
 def test_missing_golds_are_told(tmp_path, caplog):
     assert posed(write(tmp_path / "q.csv", "question,key\nQ?,1\n")) == [("Q?", None, None)]
     assert "1 of 1 problems have no gold" in caplog.text
