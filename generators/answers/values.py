@@ -131,7 +131,9 @@ def _phrase(text: str, statement: Statement, kind: str, *, cut_off: bool) -> Fou
         stop = end.start()
     phrase = text[start:stop].strip()
     if how == "answer is" and _REMARK.match(phrase):
-        return None
+        # `right` may be a direction, if the turn states nothing else.
+        alone = kind not in NUMERIC and phrase.isalpha()
+        return Found(KINDS.get(kind, meaning)(phrase), start, stop, "sentence") if alone else None
     if not enclosed and re.search(r"(?<!\w)either |\w or \w", phrase):
         return Found(None, start, stop)
     if kind in NUMERIC and (len(phrase.split()) > 4 or re.search(r"(?<![A-Za-z])\d|:", phrase)):

@@ -151,6 +151,8 @@ TEXTS = {
     "Answer: U.S.A.": "u.s.a",
     "Answer: 2\\sqrt{3}": "2*sqrt(3)",
     "Answer: Na": "na",
+    "The answer is right.": "right",
+    "The answer is left. This answer is right.": "left",
     "Answer: None": "none",
     "Answer: sin city": "sin city",
     "Answer: cost": "cost",
