@@ -246,15 +246,21 @@ class Store:
 
     @takes()
     def effect(
-        self, runs: Selectors = None, *, metric: Spec | Sequence[Spec] | None = None, **options: Any
+        self,
+        runs: Selectors = None,
+        *,
+        metric: Spec | Sequence[Spec] | None = None,
+        against: str | None = None,
+        **options: Any,
     ) -> Table:
         """Each fork minus its control, or an added judge minus the plurality: a row per fork and metric.
 
-        The metrics default to `followed` and `accuracy`. A fork's name stands for all its repeats.
+        The metrics default to `followed` and `accuracy`. A fork's name stands for all its repeats. `against`
+        names another fork: the means are then the two effects, on the problems that both forks have.
         """
         from mad_store.ops.effects import effect
 
-        return effect(self._handle, runs, metric, **options)
+        return effect(self._handle, runs, metric, against, **options)
 
     def record(
         self,
@@ -804,15 +810,21 @@ class Store:
         by_problem: bool = False,
         prompts: bool = False,
         match: Match | None = None,
+        metric: Spec | None = None,
         **options: Any,
     ) -> Table:
         """One row: how B's votes differ from A's on the problems that both have.
 
         `problem` adds that problem's turns as `turns_a` and `turns_b`. `by_problem` gives a row per paired
-        problem instead.
+        problem instead. With a `metric`, the row holds its two means and their paired difference.
         """
         from mad_store.ops import reading
 
+        if metric is not None:
+            from mad_store.ops.effects import diff
+
+            reads = {"problem": problem, "by_problem": by_problem, "prompts": prompts, "match": match}
+            return diff(self._handle, a, b, metric, reads, **options)
         return reading.diff(
             self._handle,
             a,

@@ -89,7 +89,7 @@ def differences(stored: RunStarted, new: RunStarted) -> Iterator[tuple[str, Any,
             continue
         if key.endswith(".served") and now.get(key) is None:  # Not every engine says what it serves.
             continue
-        if key == "settings.protocol_source":  # A protocol's file may move.
+        if key.startswith("settings.protocol_source"):  # A protocol's file may move, or be mended.
             continue
         if stored.agents == new.agents or not key.startswith("seats"):
             yield key, old.get(key), now.get(key)

@@ -69,14 +69,14 @@ def pairs(
     """
     heard = _heard(scope)
     openings = _openings(scope.narrow(heard), solo, lenient=lenient) if heard else None
-    for poll in polls(scope, Rule(""), "each", columns, full=False):
+    for poll in polls(scope, Rule(""), "each", [*columns, "edited"], full=False):
         yield _paired(poll, columns, stepwise, np.isin(poll.scope.names, heard), openings)
 
 
 def _paired(
     poll: Poll, columns: Sequence[str], stepwise: bool, heard: np.ndarray, openings: Frame | None
 ) -> Frame:
-    votes, ballots = poll.votes, poll.cast(columns)
+    votes, ballots = poll.votes, poll.cast([*columns, "edited"])
     vote, round, agent = ballots["vote"], votes["round"], ballots["agent"]
     problem = np.cumsum(changes(votes["run"], votes["problem"])) - 1
     start = np.arange(len(votes)) - 1 if stepwise else np.flatnonzero(changes(problem))[problem]
@@ -97,6 +97,9 @@ def _paired(
         said = Frame.concat([said, openings])
     later, moment, earlier = (rows[earlier >= 0] for rows in (later, moment, earlier))
     before, after = said.take(earlier), said.take(later)
+    # A fork's edit counts among the peers' answers, but no model held it or came to it.
+    edited = np.pad(ballots["edited"], (0, len(said) - len(ballots)))
+    unedited = ~(edited[earlier] | edited[later])
 
     was, now, texts = before["answer"], after["answer"], said.texts("answer")
 
@@ -139,6 +142,7 @@ def _paired(
             **{kind: Column.of_numbers(found, graded) for kind, found in kinds.items()},
             toward_majority=toward,
         )
+        .take(slice(None) if unedited.all() else unedited)
     )
 
 

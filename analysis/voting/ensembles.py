@@ -43,13 +43,14 @@ def lenders(scope: Scope, problems: Table | None = None) -> Table:
     turns = _lendable(scope)
     if problems is not None:
         turns = turns.semi_join(problems, "problem_key")
-    turns = turns.group_by("run", "agent", "round").aggregate(
+    turns = turns.group_by("run", "agent", "round", author="model").aggregate(
         draws=turns.draw.collect(distinct=True), problems=turns.count()
     )
     runs = scope.runs.filter(~scope.runs.assembled).select("run", "task", "rounds")
     rows = turns.join(runs, "run").join(
         scope.seats.select("run", "agent", "model", "persona", "label"), ["run", "agent"]
     )
+    rows = rows.filter((rows.author == rows.model).fill_null(True))  # A fork may have changed the seat.
     order = [ibis.desc("problems"), rows.rounds > 1, "run", "agent", "round"]
     return rows.order_by(order).select(*Lender._fields)
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from mad_store.generators.protocols.definition import SOURCE
+from mad_store.generators.protocols.definition import BYTES, SOURCE
 from mad_store.schemas import identity
 from mad_store.schemas.events import RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
@@ -32,7 +32,8 @@ def _samples(start: RunStarted) -> bool:
 def draws_of(start: RunStarted, roster: Sequence[Seat]) -> str:
     """The source of a run's seeds. Equal for runs that differ only in rounds, problems or samples."""
     bare = [replace(seat, label=None, options=None, served=None) for seat in roster]
-    start = replace(start, settings={key: value for key, value in start.settings.items() if key != SOURCE})
+    settings = {key: value for key, value in start.settings.items() if key not in (SOURCE, BYTES)}
+    start = replace(start, settings=settings)
     return identity.draws(start, repeating_unit(bare) if _samples(start) else start.seats)
 
 

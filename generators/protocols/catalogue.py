@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from mad_store.generators.protocols.definition import OPTION, SOURCE, Protocol
+from mad_store.generators.protocols.definition import BYTES, OPTION, SOURCE, Protocol, file_hash
 from mad_store.generators.protocols.methods import PROTOCOLS
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, RunStarted
@@ -69,14 +69,14 @@ def with_options(protocol: Protocol, options: Mapping[str, Any], *, judged: bool
 def stored_protocol(run: RunStarted, spec: Spec | None = None) -> Protocol:
     """A stored run's protocol with its options. A user's own is run from its file, unless `spec` gives it.
 
-    That runs code which the store names, so only a command that generates from this very run may call it.
+    A store may come from someone else, so that file must be, byte for byte, the one that made the run.
     """
     if spec is None and run.protocol not in PROTOCOLS:
         spec = run.settings.get(SOURCE)
-        if not (spec and Path(spec.rpartition(":")[0]).is_file()):
-            raise MadError(
-                f'The protocol of run "{run.run}", {spec or run.protocol}, is not here. Give --protocol.'
-            )
+        file = (spec or "").rpartition(":")[0]
+        if not (here := Path(file).is_file()) or file_hash(file) != run.settings.get(BYTES):
+            fault = "has changed since. To run it all the same, give" if here else "is not here. Give"
+            raise MadError(f'The protocol of run "{run.run}", {spec or run.protocol}, {fault} --protocol.')
     options = {
         key.removeprefix(OPTION): msgspec.json.decode(text)
         for key, text in run.settings.items()

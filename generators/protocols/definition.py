@@ -1,5 +1,6 @@
 """A protocol's definition: its function, what it declares, and the options that a run gives it."""
 
+import hashlib
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,12 @@ F = TypeVar("F", bound=Callable[..., Turns])
 
 OPTION, SOURCE, DIGEST = "protocol.", "protocol_source", "protocol_digest"
 """In a run's settings: the prefix of each option, and where a user's protocol is and what it was."""
+BYTES = "protocol_source_sha256"
+"""The hash of that file, which is run again unasked only while it is the same."""
+
+
+def file_hash(file: str) -> str:
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ class Protocol:
         importable = self.function.__qualname__ == name and self.function.__module__ != "__main__"
         loadable = importable and Path(self.file).is_file()
         return {DIGEST: f"{draw_seed(parts):08x}{draw_seed(0, parts):08x}"} | (
-            {SOURCE: f"{self.file}:{name}"} if loadable else {}
+            {SOURCE: f"{self.file}:{name}", BYTES: file_hash(self.file)} if loadable else {}
         )
 
     def start(self, table: Table) -> Turns:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
+from tempfile import SpooledTemporaryFile
 from typing import Any, get_args
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from mad_store.generators.design.planning import Plan
 from mad_store.generators.protocols.play import ProtocolError
@@ -18,11 +19,13 @@ from mad_store.generators.running.transcripts import How, Sitting
 from mad_store.generators.running.variation import Stored
 from mad_store.schemas.events import Event, ProblemEnded, TurnRef, TurnTaken
 
-HELD = 200_000
-"""Stored turns that are read into memory at a time when runs are resumed or extended."""
+HELD = 2**26
+"""The bytes of stored turns that stay in memory while runs are resumed, extended or forked."""
 
 TOGETHER = 20_000
 """Stored turns of small runs that are read in one pass. Reading one run alone costs about as much."""
+
+_TURNS = msgpack.Decoder(list[TurnTaken])
 
 Read = Callable[[str], Iterable[TurnTaken]]
 
@@ -223,11 +226,8 @@ class Generation:
         key = attrgetter("problem")
         for problem, turns in groupby(heapq.merge(*streams, key=key), key):
             if problem in positions:
-                stored: dict[str, dict[TurnRef, TurnTaken]] = {}
-                for turn in turns:
-                    if turn.problem_key == widest.problems[positions[problem]].problem_key:
-                        stored.setdefault(turn.run, {})[TurnRef(turn.agent, turn.round, turn.step)] = turn
-                yield positions[problem], stored
+                posed = widest.problems[positions[problem]].problem_key
+                yield positions[problem], _by_place(turn for turn in turns if turn.problem_key == posed)
 
     def _sitting(self, family: _Family, position: int, stored: Stored) -> Sitting:
         plans, ended = [], set()
@@ -280,10 +280,21 @@ class Generation:
         return lack
 
     def _unfinished(self, family: _Family, read: Read) -> Iterator[tuple[int, Stored]]:
-        step = max(1, HELD // (family.plans[0].outline.turns * len(family.runs)))
-        positions = list(family.unfinished)
-        for first in range(0, len(positions), step):
-            batch = dict.fromkeys(positions[first : first + step])
-            stored = {at: turns for at, turns in self._by_problem(family, read) if at in batch}
-            for position in batch:
-                yield position, stored.pop(position, {})
+        """In the task's order. Stored turns wait in a file, since compaction may move the store's own."""
+        with SpooledTemporaryFile(HELD) as spool:
+            spans = {}
+            for position, stored in self._by_problem(family, read):
+                if position in family.unfinished:
+                    turns = [turn for own in stored.values() for turn in own.values()]
+                    spans[position] = spool.tell(), spool.write(msgpack.encode(turns))
+            for position in family.unfinished:
+                start, size = spans.pop(position, (0, 0))
+                spool.seek(start)
+                yield position, _by_place(_TURNS.decode(spool.read(size)) if size else ())
+
+
+def _by_place(turns: Iterable[TurnTaken]) -> Stored:
+    stored: dict[str, dict[TurnRef, TurnTaken]] = {}
+    for turn in turns:
+        stored.setdefault(turn.run, {})[TurnRef(turn.agent, turn.round, turn.step)] = turn
+    return stored

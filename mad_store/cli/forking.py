@@ -124,11 +124,11 @@ def fork(
         logger.info("%s", error)
         return
     if format in ("json", "csv"):
-        for row in _spelt(found):
-            logger.info("%s: %s.", row.pop("metric"), ", ".join(f"{key} {text}" for key, text in row.items()))
+        for row in map(_spelt, found.to_pyarrow().to_pylist()):
+            logger.info("%s.", ", ".join(f"{key}: {text}" for key, text in row.items()))
     else:
         typer.echo()
-        _show(found, format)
+        show_effects(found, format)
 
 
 @flags()
@@ -137,53 +137,51 @@ def effect(
     metric: Annotated[
         Texts, option("--metric", "METRIC", "As in mad measure. Default: followed and accuracy.")
     ] = None,
+    against: Annotated[
+        Text, option("--against", "FORK", "Compare with this fork's effect, on the problems that both have.")
+    ] = None,
     store: StoreOption = None,
     format: FormatOption = "table",
     **options: Any,
 ) -> None:
     """Test forks against their controls.
 
-    A fork's name stands for all its repeats, which count as one problem each time they meet it.
+    A fork's name stands for all its repeats, and a problem counts once however many there are.
 
     \b
     Examples:
       mad effect misled
+      mad effect misled --against helped
       mad effect misled --metric words --where "level >= 4"
     """
-    _show(open_store(store).effect(runs or None, metric=metric, **options), format)
+    found = open_store(store).effect(runs or None, metric=metric, against=against, **options)
+    show_effects(found, format, of_effects=against is not None)
 
 
-def _spelt(found: Table) -> list[dict[str, Any]]:
+def _spelt(row: dict[str, Any], *, of_effects: bool = False) -> dict[str, Any]:
     """Shares in percent and points, and other metrics as they are."""
-    rows = []
-    for row in found.to_pyarrow().to_pylist():
-        share = row["unit"] == "share"
-        mean, change = (spelling.percent, spelling.points) if share else ("{:,.4g}".format, "{:+,.4g}".format)
-        interval = None if row["ci_low"] is None else f"{change(row['ci_low'])} to {change(row['ci_high'])}"
-        rows.append(
-            {
-                "metric": row["metric"],
-                "problems": row["problems"],
-                row["against"]: mean(row["mean_a"]),
-                "judge" if row["against"] == "plurality" else "changed": mean(row["mean_b"]),
-                "delta": change(row["delta"]),
-                "95% interval": interval or spelling.NULL,
-                "p": spelling.NULL if row["p"] is None else spelling.p_value(row["p"]),
-            }
-        )
-    return rows
+    share = row["unit"] == "share"
+    change = spelling.points if share else "{:+,.4g}".format
+    mean = change if of_effects else spelling.percent if share else "{:,.4g}".format
+    interval = None if row["ci_low"] is None else f"{change(row['ci_low'])} to {change(row['ci_high'])}"
+    baseline = row.get("against")
+    a, b = ("mean_a", "mean_b") if of_effects or not baseline else (baseline, "changed")
+    names = ("run_a", "run_b", "fork", *["against"] * of_effects, "metric", "problems")
+    return {name: row[name] for name in names if name in row} | {
+        a: mean(row["mean_a"]),
+        b: mean(row["mean_b"]),
+        "delta": change(row["delta"]),
+        "95% interval": interval or spelling.NULL,
+        "p": spelling.NULL if row["p"] is None else spelling.p_value(row["p"]),
+    }
 
 
-def _show(found: Table, format: Format) -> None:
+def show_effects(found: Table, format: Format, *, of_effects: bool = False) -> None:
     from mad_store.display.output import emit
 
     if format in ("json", "csv"):
         emit(found, format)
         return
-    rows = [
-        {"fork": name} | row
-        for name, row in zip(found.fork.to_pyarrow().to_pylist(), _spelt(found), strict=True)
-    ]
-    means = [key for key in ("control", "plurality", "changed", "judge") if any(key in row for row in rows)]
-    columns = ["fork", "metric", "problems", *means, "delta", "95% interval", "p"]
-    emit([{key: row.get(key) for key in columns} for row in rows], format)
+    rows = [_spelt(row, of_effects=of_effects) for row in found.to_pyarrow().to_pylist()]
+    places = {name: place for row in rows for place, name in enumerate(row)}
+    emit([{name: row.get(name) for name in sorted(places, key=places.__getitem__)} for row in rows], format)

@@ -152,16 +152,27 @@ _HOW_PROBLEMS_PAIR = (
 )
 
 
-def effect(
-    handle: Handle, pairs: Sequence[tuple[str, str]], metric: Spec = "accuracy", **options: Any
-) -> Row:
-    """The second run of each pair minus the first, over their problems. A problem's repeats are a cluster."""
+def side_by_side(
+    handle: Handle, pairs: Sequence[tuple[str, str]], metric: Spec, **options: Any
+) -> Comparison:
+    """Pairs of runs, each on the problems that both have."""
     (a, _), (b, _) = _arms(handle, [list(runs) for runs in zip(*pairs, strict=True)], metric, options)
     asked = [Pair(*runs) for runs in pairs]
     kept = _comparable(a, b, asked, _matched(a, b, asked, options), _name(a, metric))
     if not a.paired:
         raise MadError(f"{_name(a, metric)} cannot be paired on problems. Test it with mad compare.")
-    return {"metric": _name(a, metric)} | comparison.over_problems(Comparison(a, b, kept)) | _unit(a)
+    return Comparison(a, b, kept)
+
+
+def effect(
+    handle: Handle, pairs: Sequence[tuple[str, str]], metric: Spec = "accuracy", **options: Any
+) -> Row:
+    """The second run of each pair minus the first, over their problems. A problem's repeats are a cluster."""
+    return tested(side_by_side(handle, pairs, metric, **options), metric)
+
+
+def tested(compared: Comparison, metric: Spec) -> Row:
+    return {"metric": _name(compared.a, metric)} | comparison.over_problems(compared) | _unit(compared.a)
 
 
 @contextmanager

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from mad_store.analysis.measures.forks import controls, followed
-from mad_store.analysis.stats.values import Row
+from mad_store.analysis.measures.metrics import given, refuse_unused
+from mad_store.analysis.stats.comparison import Comparison
+from mad_store.analysis.stats.values import Floats, Problems
 from mad_store.ops import comparing
 from mad_store.ops.measuring import result
 from mad_store.schemas.errors import MadError, some
@@ -22,56 +26,111 @@ if TYPE_CHECKING:
     from mad_store.db.handle import Handle, Selectors
 
 
-def effect(handle: Handle, runs: Selectors, metric: Spec | Sequence[Spec] | None, **options: Any) -> Table:
-    everything = handle.scope()
-    partners = controls(everything)
-    known = {row["run"]: row for row in everything.rows(everything.runs.drop("templates"))}
-    names = {run: dict(known[run]["tags"]).get(NAME, run) for run in partners}
-    if runs is not None:  # The name that a fork was given stands for its repeats.
-        runs = [runs] if isinstance(runs, str) else runs
-        repeats = ([run for run, name in names.items() if name == one] or [one] for one in runs)
-        runs = [run for own in repeats for run in own]
-    chosen, forks = set(handle.matching_runs(runs)), defaultdict(list)
-    for run, control in partners.items():
-        if chosen & {run, control} and (control or _adds_judge(known[run])):
-            forks[names[run], known[run]["change"]].append((control or run, run))
-    if not forks:
-        raise MadError("None of these runs is a fork with a control or a new judge. Make one with mad fork.")
-    if partial := {
-        r for own in forks.values() for pair in own for r in pair if known[r]["status"] == "partial"
-    }:
-        raise MadError(f"There is no effect yet, as these are partial: {some(partial)}. Finish them first.")
-    metrics = [metric] if isinstance(metric, str) or callable(metric) else list(metric or ())
-    rows = [
-        ((name,), row)
-        for (name, _), pairs in forks.items()
-        for row in _effects(handle, pairs, known[pairs[0][1]], metrics, options)
-    ]
+class _Fork(NamedTuple):
+    name: str
+    pairs: list[tuple[str, str]]
+    """Each repeat after its control, or after itself if it only adds a judge."""
+    picked: bool
+    """Its problems were picked by their outcome."""
+
+    @property
+    def judges(self) -> bool:
+        return self.pairs[0][0] == self.pairs[0][1]
+
+    def compared(self, handle: Handle, metric: Spec, options: Mapping[str, Any]) -> Comparison:
+        sides = {"rule_a": "plurality"} if self.judges else {}
+        return comparing.side_by_side(handle, self.pairs, metric, **options, **sides)
+
+
+def effect(
+    handle: Handle, runs: Selectors, metric: Spec | Sequence[Spec] | None, against: str | None, **options: Any
+) -> Table:
+    forks = _forks(handle, runs)
+    rival, *more = _forks(handle, against) if against is not None else [None]
+    if more:
+        raise MadError(f'--against takes one fork, and "{against}" selects {1 + len(more)}. Name one.')
+    asked = [metric] if isinstance(metric, str) or callable(metric) else list(metric or ())
+    rows = []
+    for fork in forks:
+        both = [fork, rival] if rival else [fork]
+        for name, own in [(one, options) for one in asked] or _usual(handle, both, options):
+            compared = fork.compared(handle, name, own)
+            if rival:
+                compared = _between(rival.compared(handle, name, own), compared)
+            baseline = rival.name if rival else "plurality" if fork.judges else "control"
+            row = {"against": baseline} | comparing.tested(compared, name)
+            if any(one.judges and one.picked for one in both):
+                note = "no p: the problems were picked by the outcome of these very turns"
+                row |= {"p": None, "detectable": None, "note": note}
+            rows.append(((fork.name,), row))
     return result(handle, [NAME], rows)
 
 
-def _adds_judge(run: Row) -> bool:
-    return bool(re.match(rf"(from round \d+, )?{JUDGE} ", run["change"]))
+def diff(handle: Handle, a: str, b: str, metric: Spec, reads: Mapping[str, Any], **options: Any) -> Table:
+    """Any two runs. `reads` are the options of `mad diff` that go with the vote alone."""
+    refuse_unused([], given(reads), "a diff by --metric")
+    [first], [second] = (handle.scope(side).one("Each side of diff").names for side in (a, b))
+    row = comparing.effect(handle, [(first, second)], metric, **options)
+    return result(handle, ["run_a", "run_b"], [((first, second), row)])
 
 
-def _effects(
-    handle: Handle,
-    pairs: Sequence[tuple[str, str]],
-    run: Row,
-    metrics: Sequence[Spec],
-    options: dict[str, Any],
-) -> Iterator[Row]:
-    judged = pairs[0][0] == pairs[0][1]
-    if not metrics:
-        scope = handle.scope([fork for _, fork in pairs], where=options.get("where"))
-        planted = not judged and scope.rows(followed(scope).select("run").limit(1))
-        scored = scope.rows(scope.outcomes.filter(lambda t: t.score.notnull()).select("run").limit(1))
-        metrics = ["followed"] * bool(planted) + ["accuracy"] * bool(scored)
-        if not metrics:
-            raise MadError(f"{run['run']} has no gold answers and no edited answer. Choose a --metric.")
-    for metric in metrics:
-        row = comparing.effect(handle, pairs, metric, **options, **{"rule_a": "plurality"} if judged else {})
-        if judged and PICKED in dict(run["settings"]):
-            note = "no p: the problems were picked by the outcome of these very turns"
-            row |= {"p": None, "detectable": None, "note": note}
-        yield {"against": "plurality" if judged else "control"} | row
+def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:
+    """The name that a fork was given stands for its repeats, and a control for its fork."""
+    everything = handle.scope()
+    partners, shown = (
+        controls(everything),
+        everything.runs.select("run", "change", "status", "tags", "settings"),
+    )
+    known = {row["run"]: row for row in everything.rows(shown.filter(shown.change.notnull()))}
+    repeats = defaultdict(list)
+    for run in partners:
+        repeats[dict(known[run]["tags"]).get(NAME, run)].append(run)
+    if runs is not None:
+        runs = [run for one in ([runs] if isinstance(runs, str) else runs) for run in repeats.get(one, [one])]
+    chosen, forks = set(handle.matching_runs(runs)), {}  # type: ignore[var-annotated]
+    for name, run in ((name, run) for name, own in repeats.items() for run in own):
+        control, change = partners[run], known[run]["change"]
+        if chosen & {run, control} and (control or re.match(rf"(from round \d+, )?{JUDGE} ", change)):
+            fork = forks.setdefault((name, change), _Fork(name, [], PICKED in dict(known[run]["settings"])))
+            fork.pairs.append((control or run, run))
+    if not forks:
+        raise MadError("None of these runs is a fork with a control or a new judge. Make one with mad fork.")
+    needed = {run for fork in forks.values() for pair in fork.pairs for run in pair}
+    if partial := {run for run in needed if known[run]["status"] == "partial"}:
+        raise MadError(f"There is no effect yet, as these are partial: {some(partial)}. Finish them first.")
+    return list(forks.values())
+
+
+def _usual(
+    handle: Handle, forks: Sequence[_Fork], options: Mapping[str, Any]
+) -> Iterator[tuple[Spec, Mapping[str, Any]]]:
+    """Those of `followed` and `accuracy` that have a value, each with the options that bear on it."""
+    reading = {name: options.get(name) for name in ("where", "parser", "round")}
+    scopes = [handle.scope([run for _, run in fork.pairs], **reading) for fork in forks]
+    edited = not any(fork.judges for fork in forks) and all(
+        one.rows(followed(one).limit(1)) for one in scopes
+    )
+    scored = all(
+        one.rows(one.sql("SELECT run FROM turns WHERE correct IS NOT NULL LIMIT 1")) for one in scopes
+    )
+    if not (edited or scored):
+        raise MadError(f"{forks[0].name} has no gold answers and no edited answer. Choose a --metric.")
+    yield from [("followed", reading)] * edited + [("accuracy", options)] * scored
+
+
+def _by_problem(compared: Comparison) -> tuple[Problems, Floats]:
+    """Each problem's mean difference over the repeats."""
+    problems = np.unique(np.concatenate([pair.problems for pair in compared.pairs]))
+    return problems, np.bincount(compared.problems(), compared.by_problem()) / np.bincount(
+        compared.problems()
+    )
+
+
+def _between(first: Comparison, second: Comparison) -> Comparison:
+    """Two forks' effects as one pair. Their own values would mislead: right answers are commoner anyway."""
+    (ours, a), (theirs, b) = _by_problem(first), _by_problem(second)
+    problems, in_a, in_b = np.intersect1d(ours, theirs, return_indices=True)
+    if not len(problems):
+        raise MadError("The two forks have no problem in common.")
+    pair = second.pairs[0]._replace(problems=problems, values=(a[in_a], b[in_b]))
+    return second._replace(pairs=[pair])

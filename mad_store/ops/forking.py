@@ -64,7 +64,11 @@ def fork(
     forks = [_design(name, parent, change, given, several(options.get("base_url")))]
     plans, planner = plan_forks(handle, forks)
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-    return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+    table = generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+    first = handle.rows(table)[0]
+    if change.lasts and 0 < first["turns"] == first["shared"]:
+        logger.warning("The change reaches no turn of %s. An earlier --from-round may.", parent.run)
+    return table
 
 
 def _design(name: str, parent: RunStarted, change: Change, given: RunOptions, urls: Sequence[str]) -> Fork:

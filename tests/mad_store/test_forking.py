@@ -2,7 +2,9 @@ import json
 import re
 
 import pytest
+from scipy import stats
 
+from mad_store import MadError, Store
 from mad_store.generators.protocols.methods import PROTOCOLS
 from tests.scripted import script
 
@@ -46,8 +48,8 @@ def places(keys):
 def prompts(mad, run):
     shown = [
         row
-        for p in range(4)
-        for row in mad("show", run, problem_ids(mad, run)[p], "--prompts", "--format", "json").rows
+        for problem in problem_ids(mad, run)
+        for row in mad("show", run, problem, "--prompts", "--format", "json").rows
     ]
     return {(t["problem"], t["agent"], t["round"]): json.dumps(t["messages"]) for t in shown}
 
@@ -182,3 +184,235 @@ def test_a_study_holds_forks(store, engine, tmp_path):
         store.compare("arm=planted-control", "arm=planted", by="plant", pair="task", metric="followed")
     )
     assert [row["plant"] for row in compared] == ["0:right", "0:wrong"]
+
+
+def test_an_edit_file_names_its_turns_and_other_problems_are_left_out(mad, store, engine, tmp_path):
+    debate(store)
+    first, second, *_ = problem_ids(mad, "d")
+    (file := tmp_path / "e.csv").write_text(
+        f"Problem;Agent;Round;Completion\n\n{second};1;2;No. Answer: 777\n"
+    )
+    assert mad("fork", "d", "--name", "f", "--edit", file).code == 0
+    assert generated(store, "f") == {(second, agent, 3, 0) for agent in range(3)}
+    for run, holds in (("f", True), ("f-control", False)):
+        assert {"No. Answer" in text for key, text in prompts(mad, run).items() if key[2] == 3} == {holds}
+    file.write_text(f"problem,agent,round,completion\n{second},1,2,Answer: 5\n")
+    assert "exists with other settings" in mad("fork", "d", "--name", "f", "--edit", file).err
+    file.write_text(f"problem,agent,round,completion\n{first},3,1,Answer: 5\n")
+    assert "row 2" in mad("fork", "d", "--name", "g", "--edit", file).err
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({}, "needs a change"),
+        ({"plant": "0=wrong"}, "--from"),
+        ({"plant": "0=wrong", "from_": "d"}, "never comes from the parent"),
+        ({"plant": "0=wrong", "from_": "nested"}, "no wrong unaided turn"),
+        ({"plant": "0=wrong", "from_": "other"}, "no wrong unaided turn"),
+        ({"plant": "0=bad", "from_": "other"}, "wrong or right"),
+        ({"seat": "big"}, "0=MODEL"),
+        ({"mute": 3}, "no seat 3"),
+        ({"from_round": 4}, "rounds 1 to 3"),
+        ({"from_round": 2, "where": "false"}, "keeps no problem"),
+        ({"from_round": 2, "name": "d"}, "a --name of its own"),
+        ({"from_round": 2, "name": "other"}, "exists with other settings"),
+        ({"from_round": 2, "models": "big"}, "--seat"),
+        ({"templates": {"updat": "x"}}, "no template"),
+        ({"templates": {"update": "x"}}, "lacks"),
+        ({"edit": lambda turn: None}, "changes no turn"),
+        ({"edit": lambda turn: 1 / 0}, "ZeroDivisionError"),
+    ],
+)
+def test_what_cannot_be_forked_is_refused_before_anything_is_written(store, engine, change, cause):
+    debate(store, limit=2)
+    debate(store, "nested", limit=2, rounds=1)
+    debate(store, "other", limit=2, models="big", protocol="sample")
+    with pytest.raises(MadError, match=cause):
+        store.fork("d", **{"name": "f"} | change)
+    assert len(rows(store.runs())) == 3
+
+
+def test_a_fork_of_a_fork_keeps_its_changes_and_needs_no_grandparent(mad, store, engine):
+    debate(store, anonymous=True)
+    store.fork("d", name="f", seat="1=big", mute=0, from_round=2)
+    store.retract("d", reason="gone")
+    assert [row["run"] for row in rows(store.fork("f", name="g", from_round=1))] == ["g"]
+    again = turns(store, "g")
+    assert places(key for key in again if again[key]["model"] == "big") == {(1, 2), (1, 3)}
+    assert {key: turn["saw"] for key, turn in again.items()} == {
+        k: t["saw"] for k, t in turns(store, "f").items()
+    }
+    store.fork("f", name="j", judge="m")
+    assert len(generated(store, "j")) == 4 and len(prompts(mad, "j")) == 40
+    assert rows(store.effect("f"))[0]["problems"] == 4
+
+
+def test_a_fork_follows_the_stopping_rule(store, monkeypatch):
+    script(monkeypatch, lambda model, request: "Answer: 5")
+    debate(store, until="consensus")
+    store.fork("d", name="f", edit=opening)
+    assert places(generated(store, "f")) == {(0, 2), (1, 2), (2, 2)} and not generated(store, "f-control")
+    assert rows(store.effect("f"))[0]["problems"] == 4
+
+
+def test_shards_and_a_failed_call_end_as_one_call_does(store, engine, tmp_path):
+    whole = Store(tmp_path / "whole.mad")
+    for one in (store, whole):
+        debate(one, protocol="khan", limit=5)
+    whole.fork("d", name="f", edit=opening)
+    engine.reply = lambda model, request: sums(model, request) if request.seed % 4 else OSError("down")
+    assert any(row["failed"] for row in rows(store.fork("d", name="f", edit=opening, shard=(1, 2))))
+    with pytest.raises(MadError, match="no effect yet"):
+        store.effect("f")
+    engine.reply = sums
+    for shard in range(2):
+        store.fork("d", name="f", edit=opening, shard=(shard, 2))
+    query = "SELECT * EXCLUDE (seconds) FROM turns ORDER BY run, problem, round, agent, step"
+    assert rows(store.sql(query)) == rows(whole.sql(query))
+
+
+def test_parent_and_control_survive_export_and_renaming(store, engine, tmp_path):
+    debate(store)
+    store.fork("d", name="f", edit=opening, repeats=2)
+    store.export(output=tmp_path / "all.csv")
+    imported, merged = Store(tmp_path / "imported.mad"), Store(tmp_path / "merged.mad")
+    imported.import_(tmp_path / "all.csv")
+    merged.merge(imported.path, rename={"d": "old", "f-1-control": "plain"})
+    query = "SELECT run, parent, change FROM runs WHERE run IN ('f-1', 'plain') ORDER BY run"
+    assert [tuple(row.values()) for row in rows(merged.sql(query))] == [
+        ("f-1", "old", "edit opening"),
+        ("plain", "old", "control"),
+    ]
+    assert rows(merged.effect("f")) == rows(store.effect("f"))
+    seeds = [{turns(store, run)[key]["seed"] for key in generated(store, run)} for run in ("f-1", "f-2")]
+    assert seeds[0].isdisjoint(seeds[1])
+
+
+def test_a_protocol_file_runs_only_if_it_is_unchanged_or_named(store, engine, tmp_path):
+    source = "def relay(table):\n  for seat in table.debaters: yield table.ask(seat, 1, sees=table.turns)"
+    (file := tmp_path / "mine.py").write_text(source)
+    debate(store, protocol=f"{file}:relay", rounds=1)
+    store.fork("d", name="f", edit=opening)
+    file.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n{source}")
+    with pytest.raises(MadError, match="has changed since"):
+        store.fork("d", name="g", edit=opening)
+    assert not (tmp_path / "ran").exists()
+    store.fork("d", name="g", edit=opening, protocol=f"{file}:relay")
+    assert places(generated(store, "g")) == {(1, 1), (2, 1)}
+    file.write_text(source.replace("seat, 1,", "seat, 1, 'Say {question}',"))
+    with pytest.raises(MadError, match="as it did then"):
+        store.fork("d", name="h", judge="m", protocol=f"{file}:relay")
+
+
+def test_copies_and_edits_are_no_new_evidence(store, engine):
+    debate(store, limit=10, control="uniform")
+
+    def evidence():
+        vote = store.vote("d-control", rule="log-odds", calibrate="*", by_problem=True)
+        fit = store.fit("correct ~ 1", "*", round=1, level="turn")
+        return rows(vote), rows(fit), rows(store.assemble("*", name="e", models=["m"]))
+
+    before = evidence()
+    store.fork("d", name="f", plant="0=right", from_="d-control", repeats=2)
+    store.fork("d", name="s", seat="1=big", from_round=2)
+    assert evidence() == before
+    with pytest.raises(MadError, match="big"):
+        store.assemble("*", name="none", models=["big"])
+    problems = rows(store.runs("f-1"))[0]["problems"]
+    assert rows(store.flips("f-1"))[0]["pairs"] == 2 * problems
+    assert max(row["k"] for row in rows(store.curve("f-1"))) == 2
+
+
+def test_right_and_wrong_plants_are_compared_on_the_problems_that_have_both(mad, store, engine):
+    debate(store, protocol="sequential", rounds=1, limit=30, control="uniform")
+    effects = {}
+    for kind in ("right", "wrong"):
+        store.fork("d", name=kind, plant={0: kind}, from_="d-control")
+        fork, control = turns(store, kind), turns(store, f"{kind}-control")
+        effects[kind] = {
+            problem: sum(
+                sign * (side[problem, agent, 1, 0]["answer"] == plant["answer"]) / 2
+                for sign, side in ((1, fork), (-1, control))
+                for agent in (1, 2)
+            )
+            for (problem, *_), plant in fork.items()
+            if plant["edited"]
+        }
+    both = effects["right"].keys() & effects["wrong"].keys()
+    expected = stats.ttest_1samp([effects["wrong"][key] - effects["right"][key] for key in both], 0)
+    [row] = mad("effect", "wrong", "--against", "right", "--metric", "followed", "--format", "json").rows
+    assert row["problems"] == len(both) < len(effects["wrong"]) < 30
+    assert (row["ci_low"], row["ci_high"], row["p"]) == pytest.approx(
+        (*expected.confidence_interval(), expected.pvalue)
+    )
+    [row] = rows(store.diff("wrong-control", "wrong", metric="followed"))
+    assert row["p"] == pytest.approx(stats.ttest_1samp(list(effects["wrong"].values()), 0).pvalue)
+    means = rows(store.measure(["d", "wrong", "wrong-control"], metric="followed"))
+    assert [one["value"] for one in means] == pytest.approx([None, row["mean_b"], row["mean_a"]])
+
+
+def du_file(path, retold=False):
+    debates = {}
+    for problem in range(4):
+        question = f"What is {problem} + 10?"
+        said = [
+            [f"Agent {a} thinks hard in round {r}, and gets \\boxed{{{a + 10}}}." for r in (1, 2)]
+            for a in range(3)
+        ]
+        talks = []
+        for agent, (first, second) in enumerate(said):
+            peers = "".join(f"One solution: ```{own[0]}```\n" for own in said if own is not said[agent])
+            texts = [question, first, "They differ." if retold and problem else peers + question, second]
+            talks.append(
+                [{"role": ("user", "assistant")[at % 2], "content": t} for at, t in enumerate(texts)]
+            )
+        debates[question] = [talks, str(problem + 10)]
+    path.write_text(json.dumps(debates))
+    return path
+
+
+def test_an_import_is_forked_by_its_stored_prompts(mad, store, engine, tmp_path):
+    store.import_(du_file(tmp_path / "du.json"), name="du")
+    with pytest.raises(MadError, match="--model"):
+        store.fork("du", name="f", edit=opening)
+    store.fork("du", name="f", edit=opening, models="m")
+    old, text = prompts(mad, "du"), turns(store, "du")["0", 0, 1, 0]["completion"]
+    assert prompts(mad, "f-control") == old and places(generated(store, "f")) == {(0, 2), (1, 2), (2, 2)}
+    quoted = json.dumps(text)[1:-1]
+    assert prompts(mad, "f") == {
+        key: sent.replace(quoted, "Trust me. Answer: 777") for key, sent in old.items()
+    }
+    assert {request.temperature for _, request in engine.sent} == {1.0}
+    store.fork("f", name="g", mute=0, judge="big")
+    heard = {key[1:] for key, sent in prompts(mad, "g").items() if "Trust me" in sent}
+    assert heard == {(0, 2)} and places(generated(store, "g")) == {(1, 2), (2, 2), (3, 2)}
+    store.import_(du_file(tmp_path / "retold.json", retold=True), name="retold")
+    assert [row["problems"] for row in rows(store.fork("retold", name="r", mute=0, models="m"))] == [1, 1]
+
+
+def test_an_import_without_prompts_can_only_be_judged(store, engine, tmp_path):
+    lines = [f"p,{agent},{round},Answer: 4,What is 2 + 2?,4" for agent in (0, 1) for round in (1, 2)]
+    (file := tmp_path / "t.csv").write_text(
+        "\n".join(["problem,agent,round,completion,question,gold", *lines])
+    )
+    store.import_(file)
+    with pytest.raises(MadError, match="no stored prompt"):
+        store.fork("t", name="f", from_round=2, models="m")
+    assert [(row["generated"], row["shared"]) for row in rows(store.fork("t", name="j", judge="m"))] == [
+        (1, 4)
+    ]
+
+
+@pytest.mark.shared
+@pytest.mark.parametrize("name", ["gsm_Llama-3.2-3B", "mmlu_VibeThinker-1.5B"])
+def test_real_debates_in_du_et_als_layout_are_sent_again_as_they_were(store, engine, data, name):
+    [file] = (data / "debates" / "slm_multiagent_debate").glob(f"{name}_*")
+    store.import_(file, name="du", models="m")
+    [_, control] = rows(store.fork("du", name="f", edit=opening))
+    parent, again = turns(store, "du"), turns(store, "f-control")
+    assert control["generated"] == 6 * 20
+    assert all(
+        turn["prompt_hash"] == parent[key]["prompt_hash"] for key, turn in again.items() if key[2] == 2
+    )
+    assert sum("Answer: 777" in str(request.messages) for _, request in engine.sent) >= control["generated"]
