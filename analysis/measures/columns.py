@@ -62,8 +62,17 @@ def run_columns(scope: Scope) -> Cells:
         texts = [own.get(name, run.get(name)) for run, own in zip(runs, tags, strict=True)]
         numbers = as_numbers(text for text in texts if text is not None) or {}
         for run, text in zip(runs, texts, strict=True):
-            run[name] = numbers.get(text, text)
+            run[name] = None if text is None else numbers.get(text, text)
     return {run["run"]: run for run in runs}
+
+
+def untagged(scope: Scope, runs: Cells, names: Iterable[str]) -> list[str]:
+    """The names that are no column of `runs`, nor a tag of every run.
+
+    A column of an imported table is a tag in the runs where it is constant, and meta in the others.
+    """
+    tags = (name for name in names if name not in scope.runs.columns)
+    return [name for name in tags if any(run.get(name) is None for run in runs.values())]
 
 
 def of_turns(scope: Scope) -> list[str]:
@@ -76,7 +85,8 @@ def of_problems(scope: Scope) -> list[str]:
 
 def within_runs(scope: Scope, by: Columns) -> list[str]:
     """The columns of turns and problems that `--by` names, for a table that has a row per run anyway."""
-    names, known = [], ["round", *of_turns(scope)]
+    names: list[str] = []
+    known = ["round", *of_turns(scope)]
     for name in names_in(by):
         if name.lower() in _ALIASES or name.lower() in ("round", *OF_TURNS):
             names += _ALIASES.get(name.lower(), [name.lower()])

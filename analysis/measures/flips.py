@@ -12,7 +12,7 @@ from mad_store.analysis import numbers, outcomes
 from mad_store.analysis.frames import Column, Frame, changes, matches, ranges, ratio, sums
 from mad_store.analysis.measures.columns import apart, groups
 from mad_store.analysis.measures.metrics import PROBLEM, SHARE, metric
-from mad_store.analysis.voting.accuracy import count, for_each_run
+from mad_store.analysis.voting.accuracy import for_each_run
 from mad_store.analysis.voting.polls import Poll, polls
 from mad_store.analysis.voting.weighing import Rule, defaults
 
@@ -31,7 +31,7 @@ _ABOUT = ("problem_key", "model", "persona")
 
 def _heard(scope: Scope) -> list[str]:
     """The runs in which a debater has heard another seat before its first ballot."""
-    found = set()
+    found: set[str] = set()
     for turns in scope.batches("round", "ballot", "unaided", "edited"):
         aided = (turns["round"] == 1) & turns["ballot"] & ~turns["unaided"] & ~turns["edited"]
         found.update(turns.texts("run")[code] for code in np.unique(turns["run"][aided]))
@@ -183,21 +183,14 @@ def by_columns(scope: Scope, solo: Selectors, by: Sequence[str]) -> Table:
 def by_run(scope: Scope, solo: Selectors = None) -> Table:
     """A row for every run, with how often its last vote put right a wrong first one."""
     counts = Frame.concat([_counts(rows, rows["run"], len(rows.texts("run"))) for rows in pairs(scope, solo)])
-    votes, size = outcomes.frame(scope, "correct", "final", round="each"), len(scope.names)
-    firsts, lasts = votes.take(votes["round"] == 1), votes.take(votes["final"] & votes.known("correct"))
+    votes = outcomes.frame(scope, "correct", "final", round="each")
+    votes = votes.take(votes.known("correct"))
+    firsts, lasts = votes.take(votes["round"] == 1), votes.take(votes["final"])
     place = matches(lasts, firsts, PROBLEM)
-    wrong = np.append(firsts.known("correct") & ~firsts["correct"], False)[place]
-    known = np.append(firsts.known("correct"), False)[place]
-    repairs = {"wrong_first": wrong, "overturned": wrong & lasts["correct"]}
-    for name, found in repairs.items():
-        total = count(lasts.add(found=Column.of_numbers(found, known)), "found", size)
-        counts = counts.add(
-            **{
-                name: Column.of_numbers(
-                    total.values * (counts["pairs"] > 0), total.mask() | (counts["pairs"] == 0)
-                )
-            }
-        )
+    lasts, wrong = lasts.take(place >= 0), ~firsts["correct"][place[place >= 0]]
+    known = (np.bincount(lasts["run"], minlength=len(counts)) > 0) | (counts["pairs"] == 0)
+    for name, found in (("wrong_first", wrong), ("overturned", wrong & lasts["correct"])):
+        counts = counts.add(**{name: Column.of_numbers(sums(lasts["run"], found, len(counts)), known)})
     runs, agents = for_each_run(scope, defaults(scope)), [facts.agents for facts in scope.facts.values()]
     return scope.table(
         runs.select("run").add(

@@ -63,7 +63,7 @@ class Metric:
 
     def __post_init__(self) -> None:
         self.name = self.found.label
-        traits = getattr(self.found.function, "traits", Traits())
+        traits: Traits = getattr(self.found.function, "traits", Traits())
         self.unit, self.lower_is_better, self.paired, self.options = traits
         own = inspect.signature(self.found.function).parameters
         self.arguments = {name: value for name, value in self.arguments.items() if name in own}

@@ -27,9 +27,22 @@ log = logging.getLogger(__name__)
 Level = Literal["cell", "problem", "turn"]
 
 _FLIPS = ("flip", *flips.KINDS)
-_OF_TURNS = ("correct", "round", "temperature", "confidence", "words", "tokens", "seconds")
-_OF_TURNS += ("prompt_tokens", "completion_tokens")
+_OF_PAIRS = ("was_correct", *_FLIPS)
+_OF_TURNS = (
+    *("correct", "temperature", "confidence", "words"),
+    *("tokens", "prompt_tokens", "completion_tokens", "seconds"),
+)
 _ALSO_OF_RUNS = {"model", "persona", "temperature"}
+
+# Two rows with one `_turns` were computed from the very same turns, under one rule.
+_FINGERPRINTS = """
+SELECT {keys}, any_value(rule) || sum(hash(draw || problem_key)) AS _turns,
+    bool_or(origin IS NOT NULL) AS _copy
+FROM (
+    SELECT run, problem_key, draw, origin, rule, rounds, unnest(range(round, rounds + 1)) AS round
+    FROM turns JOIN (SELECT run, rule, rounds FROM runs) USING (run)
+) WHERE {rounds} GROUP BY ALL
+"""
 
 
 class Observations:
@@ -44,23 +57,14 @@ class Observations:
             raise MadError("The store holds no runs. Add some with mad run or mad import.")
         tags = set(next(iter(self.runs.values())))
         self.flips = bool(set(_FLIPS) & set(self.names))
-        of_turns = [
-            *(("was_correct", *_FLIPS) if self.flips else _OF_TURNS),
-            *columns.of_turns(scope),
-            "round",
-        ]
-        finer = [name for name in self.names if name not in tags and name not in metrics]
-        # A column of an imported table is a tag in the runs where it is constant, and meta in the others.
-        sparse = [
-            n
-            for n in self.names
-            if n in tags - {*scope.runs.columns} and any(r[n] is None for r in self.runs.values())
-        ]
-        self.meta = meta = [
-            name for name in (*finer, *sparse) if name not in of_turns and name in columns.of_problems(scope)
-        ]
+        of_turns = ["round", *(_OF_PAIRS if self.flips else _OF_TURNS), *columns.of_turns(scope)]
+        untagged = columns.untagged(scope, self.runs, (name for name in self.names if name not in metrics))
+        self.meta = meta = [n for n in untagged if n not in of_turns and n in columns.of_problems(scope)]
+        finer = [name for name in untagged if name not in tags]
         # Of a metric of votes, a round is a further cell. Of what a turn has itself, it is the turn's.
-        by_round = ["round"] * (self.response in metrics and self.response not in of_turns)
+        by_round = ["round"] * (
+            self.response in metrics and self.response not in of_turns and "round" in finer
+        )
         units: dict[Level, list[str]] = {
             "cell": by_round,
             "problem": [*by_round, *meta, "correct"],
@@ -68,7 +72,7 @@ class Observations:
         }
         self.level = _level([*finer, *meta], units, level, known=[*tags, *metrics, *_FLIPS, *scope.meta_keys])
         self.own = [name for name in self.names if name in units[self.level]]
-        self.own = [name for name in self.own if name != "round" or name in finer or self.level == "turn"]
+        """The variables that the rows have themselves. The others are metrics, or are looked up by run."""
         self.metrics = {
             name: metrics[name] for name in self.names if name in metrics and name not in self.own
         }
@@ -98,7 +102,7 @@ class Observations:
             rows = columns.with_turn_columns(
                 rows, scope, [*(n for n in self.own if n not in self.meta), "draw"]
             )
-            frame = self._once_each(columns.with_problem_columns(rows, scope, [*self.meta, "problem_key"]))
+            frame = self._turn_rows(columns.with_problem_columns(rows, scope, [*self.meta, "problem_key"]))
         else:
             frame = self._coarse(by_round)
         for name, metric in metrics.items():
@@ -109,7 +113,9 @@ class Observations:
             frame = self._merged(frame, name, source)
             if name == self.response:  # Runs without a response need no predictors, which they may lack.
                 scope = scope.narrow({source.run(cell) for cell in source.values.spans} or scope.names)
-            _warn_of_dependence(source, shared=name == self.response)
+                frame = self._without_copies(frame, source) if source.share_turns() else frame
+            if doubt := source.doubt():
+                log.warning("The p-values may be wrong: %s.", doubt.replace("tested", "fitted"))
         refuse_unused(list(self.metrics.values()), unused, "the variables of this formula")
         for name in self.names:
             tagged = frame.run.map({run: row.get(name) for run, row in self.runs.items()})
@@ -146,30 +152,36 @@ class Observations:
         self.binary = rows.value.type().is_boolean()
         return rows.mutate({self.response: rows.value})
 
-    def _once_each(self, rows: Table) -> pd.DataFrame:
-        """A turn that several runs hold counts once: in the run that drew it, else in the first by name."""
-        later = rows["round"] - rows.cast_in if "cast_in" in rows.columns else 0
-        later = rows.carried.ifelse(rows["round"], 0) if "carried" in rows.columns else later
-        turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key, "round": later})
-        rows = rows.mutate(_turn=turn.hash(), _copy=~rows.draw.startswith(rows.run + "/"))
-        frame = self._fetched(rows, "_turn", "_copy")
-        if frame["_copy"].any():
-            distinct = (
-                frame.sort_values(["_copy", "run"], kind="stable").drop_duplicates("_turn").sort_index()
+    def _turn_rows(self, rows: Table) -> pd.DataFrame:
+        turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key})
+        rows = rows.mutate(_turns=turn.hash(), _copy=~rows.draw.startswith(rows.run + "/"))
+        return _once_each(self._fetched(rows, "_turns", "_copy"))
+
+    def _without_copies(self, frame: pd.DataFrame, source: Runs) -> pd.DataFrame:
+        """Count once the cells or problems that hold the same turns. Those that share only some all stay."""
+        keys, round = (
+            ["run", *["problem_key"] * (self.level == "problem"), *source.parts],
+            self.scope.options.round,
+        )
+        rounds = (
+            "true" if source.parts else f"round = least(rounds, {int(round)})" if round else "round = rounds"
+        )
+        found = self.scope.sql(_FINGERPRINTS.format(keys=", ".join(keys), rounds=rounds))
+        distinct = _once_each(frame.merge(found.to_pandas(), how="left", on=keys))
+        if source.share_turns(set(distinct.run)):
+            log.warning(
+                "Some of these runs share turns, which the fit takes for independent, so its p-values "
+                "may be wrong. mad compare allows for shared turns."
             )
-            if copies := len(frame) - len(distinct):
-                log.info(f"Left out {copies:,} copies of turns, so that each counts once.")
-            frame = distinct
-        return frame
+        return distinct
 
     def _fetched(self, rows: Table, *more: str) -> pd.DataFrame:
         if "problem_key" in rows.columns:  # A formula's `problem` is the same in every run.
             rows, more = rows.mutate(problem=rows.problem_key), (*more, "problem_key")
         wanted = [name for name in self.names if name in rows.columns and name in (*self.own, self.response)]
         wanted = list(dict.fromkeys([*wanted, "run", *more]))
-        return (
-            rows.select(wanted).order_by(wanted).to_pandas()
-        )  # The rows' order reaches a fit's last digits.
+        # Sorted, since the order of the rows reaches a fit's last digits.
+        return rows.select(wanted).order_by(wanted).to_pandas()
 
     def _merged(self, frame: pd.DataFrame, name: str, source: Runs) -> pd.DataFrame:
         """Add a metric: its value for each problem, or else for each cell."""
@@ -184,10 +196,8 @@ class Observations:
                 codes, problems = pd.factorize(frame.problem_key)
                 frame = frame.assign(_problem=numbered(problems)[codes])
             found = found.loc[found.index.repeat([span.stop - span.start for span in values.spans.values()])]
-            found, keys = (
-                found.assign(_problem=values.problem, **{name: values.columns["value"]}),
-                [*keys, "_problem"],
-            )
+            found = found.assign(_problem=values.problem, **{name: values.columns["value"]})
+            keys.append("_problem")
         return frame.merge(found, how="left", on=keys)
 
 
@@ -207,11 +217,14 @@ def _level(
     return level or next(unit for unit, own in units.items() if set(finer) <= set(own))
 
 
-def _warn_of_dependence(source: Runs, *, shared: bool) -> None:
-    if shared and source.share_turns():
-        log.warning(
-            "Some of these runs share turns, which the fit takes for independent, so its p-values "
-            "may be wrong. mad compare allows for shared turns."
-        )
-    if doubt := source.doubt():
-        log.warning("The p-values may be wrong: %s.", doubt.replace("tested", "fitted"))
+def _once_each(frame: pd.DataFrame) -> pd.DataFrame:
+    """Of the rows with the same `_turns`, keep that of the run that drew them, else of the first by name."""
+    if not frame["_copy"].any():
+        return frame
+    ranked = frame.sort_values(["_copy", "run"], kind="stable")
+    # A problem that ended early has the same turns in its later rounds, which is no copy.
+    keeper = ranked.groupby("_turns").run.transform("first").fillna(ranked.run)
+    distinct = ranked[ranked.run == keeper].sort_index()
+    if copies := len(frame) - len(distinct):
+        log.info(f"Left out {copies:,} rows that are copies, so that each turn counts once.")
+    return distinct

@@ -16,8 +16,8 @@ from mad_store.analysis.frames import Frame, changes, matches
 from mad_store.analysis.measures import columns
 from mad_store.analysis.measures.audit import ended_early
 from mad_store.analysis.measures.metrics import Metric
-from mad_store.analysis.stats import settings
 from mad_store.analysis.stats.pairing import label
+from mad_store.analysis.stats.settings import RUN_SETTINGS, SEAT_SETTINGS, Settings, describe, of_seats
 from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
 from mad_store.schemas.errors import MadError
 
@@ -60,13 +60,8 @@ class Runs(Source):
     def _split(self, split: Sequence[str], named: Sequence[str]) -> None:
         scope, first = self.scope, next(iter(self.runs.values()))
         asked = list(dict.fromkeys([*split, *named]))
-        # A column of an imported table is a tag in the runs where it is constant, and meta in the others.
-        sparse = {
-            n
-            for n in asked
-            if n not in scope.runs.columns and any(r.get(n) is None for r in self.runs.values())
-        }
-        finer = [name for name in asked if name in sparse or name in {*split} & {"model", "persona"}]
+        sparse = {*columns.untagged(scope, self.runs, asked), *{"model", "persona"}.intersection(split)}
+        finer = [name for name in asked if name in sparse]
         by_round = "round" in finer and scope.options.round is None
         if "round" in finer and not by_round:  # Its one round serves every round of the other side.
             self.cells = self.runs = {run: row | {"round": None} for run, row in self.runs.items()}
@@ -97,10 +92,11 @@ class Runs(Source):
         self.paired = self.metric.paired
         if isinstance(rows, Frame) and set(self.parts) <= {"round", "agent"}:
             keys = ["run", *self.parts]
-            value, counts = rows.numbers("value"), np.ones(len(rows))
+            value = rows.numbers("value")
+            counts: Floats = np.ones(len(rows))
             if "agent" in rows:
                 group, rows = columns.groups(rows, [*keys, self.key])
-                counts = np.bincount(group, counts)
+                counts = np.bincount(group).astype(float)
                 value = np.bincount(group, value) / counts
             numbers = {"value": value, "value_rows": counts}
         else:
@@ -157,30 +153,31 @@ class Runs(Source):
         scope = self.measured.narrow(run for run, facts in self.measured.facts.items() if facts.irregular)
         return {row["run"] for row in scope.rows(ended_early(scope))} if scope.names else set()
 
-    def settings(self, cell: str) -> settings.Settings:
+    def settings(self, cell: str) -> Settings:
         return self._settings[self.run(cell)]
 
     @cached_property
-    def _settings(self) -> dict[str, settings.Settings]:
+    def _settings(self) -> dict[str, Settings]:
         scope, options = self.measured, self.scope.options
         seats = scope.seats
-        seat = ibis.struct({name: seats[name] for name in settings.SEAT_SETTINGS})
+        seat = ibis.struct({name: seats[name] for name in SEAT_SETTINGS})
         rosters = seats.group_by("run").aggregate(seats=seat.collect(order_by=seats.agent))
-        seated = {}
+        seated: dict[str, Settings] = {}
         for row in scope.rows(rosters.group_by("seats").aggregate(runs=rosters.run.collect())):
-            seated |= dict.fromkeys(row["runs"], settings.of_seats(row["seats"]))
-        parsers = defaultdict(list)  # Runs recorded on either side of an upgrade differ in this.
+            seated |= dict.fromkeys(row["runs"], of_seats(row["seats"]))
+        # Runs recorded on either side of an upgrade differ in these.
+        parsers: dict[str, list[str]] = defaultdict(list)
         for row in scope.rows(scope.turns.select("run", "parser").distinct().order_by("parser")):
             parsers[row["run"]] += filter(None, [row["parser"]])
         found = {}
-        shown = (*settings.RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
+        shown = (*RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
         for run in scope.rows(scope.runs.select(*shown)):
             scoring = {
                 "rule": self.metric.votes and self.rule(run["run"]),
                 "round": options.round or "last",
                 "parser": options.parser or run["parser"] or "+".join(parsers[run["run"]]),
             }
-            found[run["run"]] = settings.describe(run, seated[run["run"]])
+            found[run["run"]] = describe(run, seated[run["run"]])
             found[run["run"]] |= {name: str(value) for name, value in scoring.items() if value}
         return found
 
@@ -237,9 +234,10 @@ class Runs(Source):
         options = self.scope.options
         return bool(options.in_sample or options.calibrate) or self.share_turns()
 
-    def share_turns(self) -> bool:
-        """Whether two of the measured runs hold one turn."""
-        return share_turns((self.run(cell), self, cell) for cell in self.values.spans)
+    def share_turns(self, among: Collection[str] | None = None) -> bool:
+        """Whether two of the measured runs, or two `among` them, hold one turn."""
+        units = ((self.run(cell), self, cell) for cell in self.values.spans)
+        return share_turns(unit for unit in units if among is None or unit[0] in among)
 
 
 def numbered(problems: Iterable[str]) -> Problems:

@@ -25,25 +25,23 @@ def means(values: Values, groups: Sequence[Sequence[str]], *, proportion: bool) 
         rows = values.columns[f"{name}_rows"]
         return total(np.nan_to_num(values.columns[name]) * rows) / total(rows)
 
-    rows = values.columns["value_rows"]
-    single = np.array([len(cells) == 1 for cells in groups])
+    def reach(centre: np.ndarray) -> np.ndarray:
+        from scipy import special
+
+        rows = values.columns["value_rows"]
+        errors = (values.columns["value"] - centre[group]) * rows / total(rows)[group]
+        owner, sums = (group, errors) if single.all() else _by_problem(group, values.problem, errors)
+        clusters = total(None, owner)
+        se = np.sqrt(total(sums**2, owner) * clusters / (clusters - 1))
+        return special.stdtrit(clusters - 1, 0.975) * se
+
+    single = np.array([len(cells) == 1 for cells in groups], bool)
     with np.errstate(invalid="ignore", divide="ignore"):
         found = {"problems": total(None), "value": mean("value")}
-        low, high = wilson(total(values.columns["value"]), found["problems"]) if proportion else (0, 0)
-        if not (proportion and single.all()):
-            from scipy import special
-
-            errors = (values.columns["value"] - found["value"][group]) * rows / total(rows)[group]
-            owner, sums = (group, errors) if single.all() else _by_problem(group, values.problem, errors)
-            clusters = total(None, owner)
-            se = np.sqrt(total(sums**2, owner) * clusters / (clusters - 1))
-            reach = special.stdtrit(clusters - 1, 0.975) * se
-            exact = single & proportion
-            low, high = (
-                np.where(exact, low, found["value"] - reach),
-                np.where(exact, high, found["value"] + reach),
-            )
-        found |= {"ci_low": low, "ci_high": high}
+        ends = np.array(wilson(total(values.columns["value"]), found["problems"]))
+        if not (exact := single & proportion).all():
+            ends = np.where(exact, ends, found["value"] + np.outer([-1, 1], reach(found["value"])))
+        found |= {"ci_low": ends[0], "ci_high": ends[1]}
         found |= {"chance": mean("chance")} if "chance" in values.columns else {}
     for row in zip(*(column.tolist() for column in found.values()), strict=True):
         yield {name: value if value == value else None for name, value in zip(found, row, strict=True)}

@@ -67,7 +67,7 @@ def _refuse_unused(metric: Metric, options: Mapping[str, Any]) -> None:
 
 
 def _measure(arms: Sequence[Arm], options: Mapping[str, Any]) -> None:
-    cells = defaultdict(list)
+    cells: dict[Source, list[str]] = defaultdict(list)
     for arm in arms:
         cells[arm.source] += arm.names
     for source, names in cells.items():

@@ -113,7 +113,8 @@ def measure(
     if "round" in by and options.get("round") is not None:
         raise MadError("--round picks one round, and --by round gives each. Keep one of them.")
     scope = handle.scope(runs, **of_scope(options))
-    known, groups = run_columns(scope), {}
+    known = run_columns(scope)
+    groups: dict[Key, list[Row]] = {}
     for one in metrics:
         source = Runs(scope, one, split=by, runs=known)
         arm = Arm(source, list(source.cells))

@@ -92,6 +92,11 @@ def test_beyond_symmetric_agents(mad):
     arms["harder"]["tasks"], arms["window"]["models"] = ["mmlu-pro"], ["qwen3.5-9b"]
     arms["larger"]["agents"], arms["persona"]["agents"], arms["window"]["agents"] = [5], [3, 5], [3]
     arms["mixed"]["teams"] = arms["mixed"]["teams"][:2]
+    seated = str([arms, study["models"]])
+    study["model"] = {name: table for name, table in study["model"].items() if repr(name) in seated}
+    study["task"] = {
+        name: table for name, table in study["task"].items() if repr(name) in str([arms, study["tasks"]])
+    }
     follow(mad, SYMMETRIC, file, study)
 
 

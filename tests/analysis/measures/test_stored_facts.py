@@ -103,14 +103,18 @@ def test_an_edited_turn_is_no_evidence_of_its_model(store):
     assert rows(store.cost())[0]["generations"] == 2
 
 
-def test_a_fit_counts_a_copied_turn_once(store):
+@pytest.mark.parametrize("formula", ["correct ~ agent", "correct ~ arm", "accuracy ~ arm + (1|problem)"])
+def test_a_fit_counts_a_copied_turn_once(store, formula):
     answers = random_answers(random.Random(2), [0.4, 0.7], problems=30)
-    add_run(store, "first", answers, protocol="sample")
-    alone = rows(store.fit("correct ~ agent"))
+    add_run(store, "first", answers, protocol="sample", tags={"arm": "a"})
+    add_run(store, "other", random_answers(random.Random(3), [0.8, 0.7], problems=30), tags={"arm": "b"})
+    alone = rows(store.fit(formula))
     for name in ("a-copy", "b-copy"):
-        add_run(store, name, answers, protocol="sample", facts=lambda *_: {"origin": "first"})
-    assert rows(store.fit("correct ~ agent")) == alone
-    assert rows(store.fit("correct ~ agent", "*-copy")) == alone
+        add_run(
+            store, name, answers, protocol="sample", tags={"arm": "a"}, facts=lambda *_: {"origin": "first"}
+        )
+    assert rows(store.fit(formula)) == alone
+    assert rows(store.fit(formula, ["*-copy", "other"])) == alone
 
 
 @pytest.mark.parametrize(
