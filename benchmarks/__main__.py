@@ -15,6 +15,7 @@ NAMES = (
         "personas",
         "scheduling",
         "protocols",
+        "forks",
         "engines",
         "demo",
         "viewer",

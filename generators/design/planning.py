@@ -85,8 +85,13 @@ class Plan(Struct, frozen=True, kw_only=True):
 
 def wording_of(start: RunStarted, varied: Variation | Course | None) -> Wording:
     templates = KNOWN | start.templates
+
+    def in_round(round: int) -> Mapping[str, str]:
+        own = varied and varied.templates(round)
+        return {**templates, **own} if own else templates
+
     wording = Wording(
-        templates=lambda round: {**templates, **varied.templates(round)} if varied else templates,
+        templates=in_round,
         personas=[seat.persona_prompt for seat in start.seats],
         share_reasoning="share_reasoning" in start.settings,
     )

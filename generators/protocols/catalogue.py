@@ -75,7 +75,7 @@ def stored_protocol(run: RunStarted, spec: Spec | None = None) -> Protocol:
         spec = run.settings.get(SOURCE)
         file = (spec or "").rpartition(":")[0]
         if not (here := Path(file).is_file()) or file_hash(file) != run.settings.get(BYTES):
-            fault = "has changed since. To run it all the same, give" if here else "is not here. Give"
+            fault = "was edited since. To run it all the same, give" if here else "is not here. Give"
             raise MadError(f'The protocol of run "{run.run}", {spec or run.protocol}, {fault} --protocol.')
     options = {
         key.removeprefix(OPTION): msgspec.json.decode(text)

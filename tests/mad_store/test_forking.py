@@ -295,7 +295,7 @@ def test_a_protocol_file_runs_only_if_it_is_unchanged_or_named(store, engine, tm
     debate(store, protocol=f"{file}:relay", rounds=1)
     store.fork("d", name="f", edit=opening)
     file.write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\n{source}")
-    with pytest.raises(MadError, match="has changed since"):
+    with pytest.raises(MadError, match="was edited since"):
         store.fork("d", name="g", edit=opening)
     assert not (tmp_path / "ran").exists()
     store.fork("d", name="g", edit=opening, protocol=f"{file}:relay")
