@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -30,17 +31,25 @@ class Column(NamedTuple):
         if len(columns) == 1:
             return columns[0]
         if columns[0].texts is not None:
-            codes: dict[str, int] = {}
-            pieces = []
-            for column in columns:
-                own = [codes.setdefault(text, len(codes)) for text in column.texts or ()]
-                same = own == list(range(len(own)))
-                pieces.append(column.values if same else np.array([*own, -1], np.int32).take(column.values))
-            return cls(np.concatenate(pieces), texts=list(codes))
+            return cls._concat_texts(columns)
         values = np.concatenate([column.values for column in columns])
         if all(column.known is None or column.known.all() for column in columns):
             return cls(values)
         return cls(values, np.concatenate([column.mask() for column in columns]))
+
+    @classmethod
+    def _concat_texts(cls, columns: Sequence[Column]) -> Column:
+        """The first column's texts keep their codes."""
+        texts = next((column.texts for column in columns if column.texts), ())
+        codes: dict[str, int] = {}
+        pieces = []
+        for values, _, own in columns:
+            if own and own is not texts and own != texts:
+                codes = codes or dict(zip(texts, itertools.count()))
+                codes.update(zip(itertools.filterfalse(codes.__contains__, own), itertools.count(len(codes))))
+                values = np.array([*map(codes.__getitem__, own), -1], np.int32).take(values)
+            pieces.append(values)
+        return cls(np.concatenate(pieces), texts=list(codes) or texts)
 
     def mask(self) -> np.ndarray:
         if self.texts is not None:
@@ -164,6 +173,8 @@ def keys(left: Frame, right: Frame, names: Sequence[str]) -> tuple[np.ndarray, n
 
 def matches(left: Frame, right: Frame, names: Sequence[str]) -> np.ndarray:
     """For each row of `left`, the row of `right` that has its values, or -1."""
+    if not len(right):
+        return np.full(len(left), -1)
     ours, theirs, size = keys(left, right, names)
     rows = np.full(size, -1)
     rows[theirs] = np.arange(len(theirs))

@@ -1,10 +1,12 @@
 """Dawid–Skene and curves over subsets, against crowd-kit and against plain loops."""
 
+import itertools
 import json
 import random
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -42,19 +44,30 @@ def crowd_store(ballots: pd.DataFrame) -> Store:
     return store
 
 
-def dawid_skene() -> Row:
+def dawid_skene() -> Iterator[Row]:
     from crowdkit.aggregation import OneCoinDawidSkene
 
     ballots = crowd()
     store = crowd_store(ballots)
-    ours = call(lambda: store.vote(rule="dawid-skene", options=4, by_problem=True).answer.to_list())
+    ours = call(lambda: store.vote(rule="dawid-skene", options=4, by_problem=True).to_pyarrow(), 5)
     named = ballots.rename(columns={"problem": "task", "agent": "worker"})
-    theirs = call(lambda: OneCoinDawidSkene().fit_predict(named), 1)
-    # crowd-kit also learns how common each answer is, which settles a few near ties otherwise.
-    assert (theirs.result.sort_index().to_numpy() == ours.result).mean() > 0.99
-    return Row(
-        "`dawid-skene` on 1M ballots", ours.seconds, "crowd-kit's one-coin model", theirs.seconds, faster=10
-    )
+
+    def skills(steps: int) -> np.ndarray:
+        return OneCoinDawidSkene(n_iter=steps, tol=-np.inf).fit(named).skills_.to_numpy()
+
+    fits = itertools.pairwise(map(skills, itertools.count(1)))
+    steps = next(step for step, (a, b) in enumerate(fits, 2) if abs(a - b).max() < 1e-6)
+    for against, model in (
+        ("crowd-kit's one-coin model, at its defaults", OneCoinDawidSkene()),
+        (
+            f"the same, until no skill moves by 1e-6 ({steps} steps)",
+            OneCoinDawidSkene(n_iter=steps, tol=-np.inf),
+        ),
+    ):
+        theirs = call(partial(model.fit_predict, named), 2)
+        # crowd-kit also learns how common each answer is, which settles a few near ties otherwise.
+        assert (theirs.result.sort_index().to_numpy() == ours.result["answer"].to_numpy()).mean() > 0.99
+        yield Row("`dawid-skene` on 1M ballots", ours.seconds, against, theirs.seconds, faster=10)
 
 
 def sampled_curve(problems: list[tuple[list[str | None], str]], ks: list[int]) -> list[float]:
@@ -98,4 +111,4 @@ def curve() -> Row:
 
 def run() -> Iterator[Row]:
     yield curve()
-    yield dawid_skene()
+    yield from dawid_skene()

@@ -12,7 +12,7 @@ from mad_store.analysis import numbers, views
 from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
 from mad_store.analysis.progress import progress
 from mad_store.analysis.scope import Scope, read_ahead
-from mad_store.analysis.voting import rules, skill
+from mad_store.analysis.voting import dawid_skene, rules, skill
 from mad_store.analysis.voting.weighing import ADDED, Rule, parts_of, weigh
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
@@ -157,13 +157,11 @@ class Poll:
         if "inferred" in reads:
             pool = votes["run"].astype(int) * (MAX_ROUNDS + 1) + votes["round"] * self._each
             ballots = ballots.add(
-                inferred=skill.inferred(ballots, np.unique(pool, return_inverse=True)[1][vote])
+                inferred=dawid_skene.inferred(ballots, np.unique(pool, return_inverse=True)[1][vote])
             )
         if "skill" in reads:
             if options.calibrate is None:
-                evidence = skill.own_evidence(
-                    self.turns, self.turns["agent"] < self.agents[self.turns["run"]]
-                )
+                evidence = skill.own_evidence(self.turns, self.scope.facts.values())
             else:
                 evidence = self._lookups.calibration
                 tasks = Column.of_texts(run.task for run in self.scope.facts.values())
@@ -227,8 +225,7 @@ def polls(
         wanted.append("ballot")
     wanted = [name for name in dict.fromkeys(wanted) if name not in ADDED]
     lookups = _Lookups(scope)
-    # A user's window may span runs.
-    parts = [scope] if rule.windowed and not rule.built_in else scope.split(views.BATCH)
+    parts = [scope] if rule.spans_runs else scope.split(views.BATCH)
     for part, turns in read_ahead(parts, wanted):
         yield Poll(
             part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round, full

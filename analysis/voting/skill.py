@@ -8,40 +8,57 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mad_store.analysis.frames import Column, Frame, changes, keys, matches, ratio
-from mad_store.analysis.voting.deciding import highest, tally
+from mad_store.analysis import views
+from mad_store.analysis.frames import Column, Frame, keys, matches, ratio, sums
+from mad_store.analysis.scope import Scope, read_ahead
 
 if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
     from mad_store.analysis.views import RunFacts
 
 VOTER = ("model", "persona")
 EVIDENCE = (*VOTER, "problem_key", "unaided", "edited")
 """The columns of a run's own turns that show its voters' skill."""
 
+_TAUGHT = ("task", *VOTER, "arm", "problem_key")
+
 OPEN_OPTIONS = 10
 
 
 def calibration(teachers: Scope) -> Frame:
     """How many unaided turns each voter has `taken` on each problem, and got `right`. Copies count once."""
+    pieces, copied = [], False
+    for part, turns in read_ahead(teachers.split(views.BATCH), (*EVIDENCE, "agent", "correct", "origin")):
+        facts = part.facts.values()
+        shown = own_evidence(with_arms(turns, facts), facts)
+        copies = turns.known("origin")
+        copied |= bool((shown["taken"] & copies).any())
+        shown = shown.take(shown["taken"] & ~copies)
+        arm = shown.columns.get("arm") or Column(np.full(len(shown), -1, np.int32), texts=())
+        shown = shown.add(task=Column.of_texts(run.task for run in facts).take(shown["run"]), arm=arm)
+        group, _, size = keys(shown, shown.take(slice(0)), _TAUGHT)
+        taken, sample = np.bincount(group, minlength=size), np.zeros(size, int)
+        sample[group] = np.arange(len(group))
+        right = sums(group, shown["right"], size)
+        pieces.append(
+            shown.select(*_TAUGHT).take(sample[taken > 0]).add(right=right[taken > 0], taken=taken[taken > 0])
+        )
+    return Frame.concat([*pieces, _copies(teachers)] if copied else pieces)
+
+
+def _copies(teachers: Scope) -> Frame:
+    """The same for the copies whose original is not among these runs."""
     return teachers.frame(
         teachers.sql("""
         WITH shown AS NOT MATERIALIZED (
             SELECT task, t.model, t.persona, seats.label AS arm, problem_key, draw, origin, correct
             FROM turns AS t JOIN runs USING (run) JOIN seats USING (run, agent)
             WHERE unaided AND correct IS NOT NULL AND agent < agents AND NOT edited
-        ), copies AS (
-            SELECT task, model, persona, arm, problem_key, draw, bool_or(correct) AS correct
-            FROM shown WHERE origin IS NOT NULL GROUP BY ALL
-        ), own AS NOT MATERIALIZED (FROM shown WHERE origin IS NULL)
-        SELECT task, model, persona, arm, problem_key, count_if(correct)::BIGINT AS "right", count(*) AS taken
-        FROM (
-            SELECT task, model, persona, arm, problem_key, correct FROM own UNION ALL
-            SELECT task, model, persona, arm, problem_key, correct FROM copies
-            ANTI JOIN (FROM own SEMI JOIN copies USING (problem_key)) AS o
-            ON o.draw = copies.draw AND o.problem_key = copies.problem_key
-                AND o.task IS NOT DISTINCT FROM copies.task
-        ) GROUP BY ALL
+        )
+        SELECT task, model, persona, arm, problem_key, bool_or(correct)::BIGINT AS "right", 1::BIGINT AS taken
+        FROM (FROM shown WHERE origin IS NOT NULL) AS copy
+        ANTI JOIN (FROM shown WHERE origin IS NULL) AS own ON own.draw = copy.draw
+            AND own.problem_key = copy.problem_key AND own.task IS NOT DISTINCT FROM copy.task
+        GROUP BY task, model, persona, arm, problem_key, draw
         """)
     )
 
@@ -56,7 +73,8 @@ def with_arms(turns: Frame, runs: Collection[RunFacts]) -> Frame:
     return turns.add(arm=Column.of_texts(itertools.chain(*arms)).take(seat))
 
 
-def own_evidence(turns: Frame, debating: np.ndarray) -> Frame:
+def own_evidence(turns: Frame, runs: Collection[RunFacts]) -> Frame:
+    debating = turns["agent"] < np.array([run.agents for run in runs], int)[turns["run"]]
     shown = turns["unaided"] & turns.known("correct") & ~turns["edited"] & debating
     return turns.select("run", *VOTER, "problem_key", *["arm"] * ("arm" in turns)).add(
         right=turns["correct"] & shown, taken=shown
@@ -95,44 +113,3 @@ def listed_options(scope: Scope) -> Frame:
 
 def options(votes: Frame, listed: Frame, otherwise: int | None) -> np.ndarray:
     return np.append(listed["options"], otherwise or OPEN_OPTIONS)[matches(votes, listed, ("run", "problem"))]
-
-
-def inferred(ballots: Frame, pool: np.ndarray) -> Column:
-    """Each voter's skill without golds, by EM on the one-coin model of Dawid and Skene.
-
-    A voter is right with probability p, and otherwise picks evenly among the other `options`. `pool` says
-    which ballots learn together. Each pool stops by itself, so that none depends on another.
-    """
-    pooled = ballots.select(*VOTER, *["arm"] * ("arm" in ballots)).add(pool=pool)
-    voters, _, size = keys(pooled, pooled.take(slice(0)), list(pooled.columns))
-    voters = (np.cumsum(np.bincount(voters, minlength=size) > 0) - 1)[voters]
-    p = np.full(int(voters.max(initial=-1)) + 1, np.nan)
-    pool_of = highest(voters, pool, len(p), 0)
-    learning = ballots["choice"] >= 0
-    steps = 0
-    while learning.any():
-        answers = tally(ballots["vote"], ballots["choice"], learning)
-        voter, answer = voters[answers.rows], np.repeat(np.arange(len(answers.sizes)), answers.sizes)
-        opens = changes(answers.vote)
-        vote, starts = np.cumsum(opens) - 1, np.flatnonzero(opens)
-        choices = ballots["options"][answers.first]
-        unvoted = np.maximum(choices[starts] - np.bincount(vote), 0)
-        head_start, cast = answers.sizes * np.log(choices - 1), np.bincount(voter, minlength=len(p))
-        active = cast > 0
-        settled = np.zeros(int(pool_of.max()) + 1, bool)
-        # The arrays above are made anew once the pools that have settled hold half of the ballots.
-        while 2 * cast[active].sum() > len(voter):
-            if steps:
-                odds = np.bincount(answer, np.log(p / (1 - p))[voter]) + head_start
-                top = np.maximum(np.maximum.reduceat(odds, starts), np.where(unvoted > 0, 0, -np.inf))
-                likely = np.exp(odds - top[vote])
-                belief = likely / (np.bincount(vote, likely) + unvoted * np.exp(-np.maximum(top, 0)))[vote]
-            else:
-                belief = answers.sizes / np.bincount(vote, answers.sizes)[vote]
-            new = (np.bincount(voter, belief[answer], len(p))[active] / cast[active]).clip(0.02, 0.98)
-            change = np.nan_to_num(np.abs(new - p[active]), nan=1)
-            settled = highest(pool_of[active], change, len(settled), 0) < 1e-6
-            p[active], steps = new, steps + 1
-            active &= ~settled[pool_of] & (steps < 200)
-        learning &= active[voters]
-    return Column.of_numbers(p[voters], ~np.isnan(p)[voters])

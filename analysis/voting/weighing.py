@@ -42,6 +42,8 @@ class Rule(NamedTuple):
     """Ballots -> the parts of `Count` that it gives. None counts each ballot once."""
     windowed: bool = False
     """A ballot's weight depends on other ballots."""
+    spans_runs: bool = False
+    """Those may be another run's, so that it needs all the runs at once."""
     built_in: Callable[..., Any] | None = None
 
     @property
@@ -176,15 +178,22 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
         if not database.backend.lacks_rows(error):
             raise _failure(found, error) from error
         reads = tuple(dict.fromkeys((*_LOOKED_AT, *scope.labels, *declared)))
-        return rule._replace(reads=reads, parts=partial(_with_rows, scope, found), windowed=True)
+        return rule._replace(
+            reads=reads, parts=partial(_with_rows, scope, found), windowed=True, spans_runs=True
+        )
     if table is None:
         return rule
-    names, windowed = database.backend.inputs(table)
-    rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), windowed=windowed)
-    if windowed:
+    names, windows = database.backend.inputs(table)
+    rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), **_reach(windows))
+    if windows:
         return rule._replace(parts=partial(_with_rows, scope, found))
     select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.compile(table)})"
     return rule._replace(parts=partial(database.frame, select))
+
+
+def _reach(windows: Sequence[set[str]]) -> dict[str, Any]:
+    """From the columns that each window is grouped by."""
+    return {"windowed": bool(windows), "spans_runs": any(not by & {"run", "vote"} for by in windows)}
 
 
 def _failure(found: Resolved, error: Exception) -> MadError:
@@ -234,12 +243,12 @@ def _of_sql(scope: Scope, text: str) -> Rule:
     def count(ballots: Frame) -> Frame:
         value = f'{parsed.sql}::DOUBLE AS "{part}"'
         with checked():
-            if not parsed.windowed:
+            if not parsed.windows:
                 return database.frame(f"SELECT vote, {value} FROM ballots", ballots).select(part)
             table = scope.table(ballots.add(_row=np.arange(len(ballots))))
             return _in_order(scope, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
 
-    return Rule(f"weight({text.strip()})", parsed.reads, count, parsed.windowed)
+    return Rule(f"weight({text.strip()})", parsed.reads, count, **_reach(parsed.windows))
 
 
 def parts_of(rule: Rule, ballots: Frame) -> Frame:

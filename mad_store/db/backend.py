@@ -41,11 +41,14 @@ class Backend(ibis.backends.duckdb.Backend):
     def sql_types(self, schema: Any) -> dict[str, str]:
         return {name: self.compiler.type_mapper.to_string(kind) for name, kind in ibis.schema(schema).items()}
 
-    def inputs(self, table: ibis.Table) -> tuple[set[str], bool]:
-        """The names of the columns that a projection reads, and whether a row's values need other rows."""
+    def inputs(self, table: ibis.Table) -> tuple[set[str], list[set[str]]]:
+        """The columns that a projection reads, and those that group each of its windows and subqueries."""
         values = table.op().values.values()
         names = {field.name for value in values for field in value.find(Field)}
-        return names, any(value.find((WindowFunction, Subquery)) for value in values)
+        windows = [node for value in values for node in value.find((WindowFunction, Subquery))]
+        return names, [
+            {by.name for by in getattr(one, "group_by", ()) if isinstance(by, Field)} for one in windows
+        ]
 
     def lacks_rows(self, error: Exception) -> bool:
         """Whether code failed because it ran a table that has only columns."""

@@ -106,7 +106,8 @@ class Expression(NamedTuple):
     sql: str
     reads: tuple[str, ...]
     """The known columns that it names."""
-    windowed: bool
+    windows: list[set[str]]
+    """The columns that each of its windows is partitioned by."""
 
 
 @contextlib.contextmanager
@@ -134,8 +135,13 @@ def expression(
     names = [node["column_names"][0] for node in nodes if node.get("class") == "COLUMN_REF"]
     spelt = {name.lower(): name for name in reversed(list(known))}
     reads = {name if name in known else spelt[name.lower()] for name in names if name.lower() in spelt}
+    windows = [
+        {by["column_names"][0].lower() for by in node["partitions"] if "column_names" in by}
+        for node in nodes
+        if node.get("class") == "WINDOW"
+    ]
     try:
-        yield Expression(select.removeprefix("SELECT "), tuple(sorted(reads)), "WINDOW" in classes)
+        yield Expression(select.removeprefix("SELECT "), tuple(sorted(reads)), windows)
     except MadError as error:
         if not isinstance(error.__cause__, duckdb.Error):
             raise

@@ -113,8 +113,11 @@ class Source:
         return found
 
     def _require_reading(self, scope: Scope, parser: str) -> None:
-        turns = self.select("turns", scope.names, parser)
-        counts = self.database.tuples(f"SELECT run, count(parser), count(*) FROM ({turns}) GROUP BY run")
+        counted = "SELECT run, count(parser), count(*) FROM ({}) GROUP BY run"
+        queries = (
+            counted.format(self.select("turns", part.names, parser)) for part in scope.split(views.BATCH)
+        )
+        counts = [row for query in queries for row in self.database.tuples(query)]
         if lacking := [run for run, read, _ in counts if not read]:
             run = min(lacking)
             stored = {

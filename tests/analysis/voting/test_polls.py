@@ -13,6 +13,7 @@ from tests.plain_loops import assert_rows, rows_of
             "vote",
             {"rule": lambda ballots: ballots.confidence - ballots.confidence.mean(), "by_problem": True},
         ),
+        ("vote", {"weight": "rank() over (partition by vote order by confidence)"}),
         ("vote", {"rule": "dawid-skene"}),
         ("vote", {"rule": "log-odds", "calibrate": "*", "where": "position > 3"}),
         ("curve", {"k": [2, 5]}),
