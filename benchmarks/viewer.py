@@ -83,7 +83,14 @@ def _steps(store: Path) -> Iterator[Row]:
         f"a step to the next problem, mean of {len(steps):,}", fmean(steps), "`mad show`", shown, faster=5
     )
     yield Row("the slowest 1% of those steps", sorted(steps)[-len(steps) // 100], "`mad show`", shown)
-    yield Row("memory after those steps", sizes[-1], "after the first 99", sizes[0], within=1.1, unit="MB")
+    yield Row(
+        "memory over the last 300 steps",
+        fmean(sizes[-3:]),
+        "over the first 300",
+        fmean(sizes[:3]),
+        within=1.1,
+        unit="MB",
+    )
 
 
 def _scroll(tokens: int) -> float:

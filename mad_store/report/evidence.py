@@ -121,7 +121,7 @@ def evidence(
     """For each finding. A run often serves several, so its turns are fetched once."""
     with collected({}, logging.INFO, alone=True):
         changed = [list(_changed(store, finding)) for finding in findings]
-        wanted, turns_of = defaultdict(set), defaultdict(list)
+        wanted, turns_of = defaultdict[str, set[str]](set), defaultdict(list)
         for cell, pairs in chain(*changed):
             for side in "ab":
                 wanted[cell[f"run_{side}"]].update(pair[f"problem_{side}"] for pair in pairs)

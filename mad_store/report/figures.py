@@ -118,8 +118,10 @@ def _saved(panel: Panel, format: str) -> bytes:
     if lacking and format == "pdf":  # An SVG keeps its text, for the reader's fonts to draw.
         log.warning("No installed font draws some names, so the PDF figures spell their code points.")
         rows = rows.assign(line=rows["line"].map(lambda name: fonts.spelt(name, lacking)))
+    # Other scripts often come as OpenType, which matplotlib embeds soundly only as Type 3.
+    own = {"font.family": [*families, "sans-serif"]} | ({"pdf.fonttype": 3} if families[1:] else {})
     with (
-        style.context(["default", _STYLE, {"font.family": [*families, "sans-serif"]}]),
+        style.context(["default", _STYLE, own]),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")

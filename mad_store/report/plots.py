@@ -52,11 +52,11 @@ def _legend(axes: Axes, entries: Sequence[tuple[Any, str]]) -> None:
 
 def _share(axis: Any, label: str) -> None:
     """Within 0% and 100%, and at least ten points wide, so that noise does not fill the plot."""
-    low, high = axis.get_view_interval()
+    low, high = np.clip(axis.get_view_interval(), 0, 1)
     if high - low < 0.1:
         low = min(max((low + high) / 2 - 0.05, 0), 0.9)
         high = low + 0.1
-    axis.axes.set(**{f"{axis.axis_name}lim": (max(low, 0), min(high, 1))})
+    axis.axes.set(**{f"{axis.axis_name}lim": (low, high)})
     axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):g}%")
     axis.set_label_text(label)

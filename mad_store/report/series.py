@@ -145,10 +145,10 @@ def panels(
         spent = spent[spent["line"].eq(CURVE).groupby([spent[name] for name in _UNIT]).transform("any")]
     yield from _split("budget", spent, least=2)
     sequential, flips = scored["protocol"] == "sequential", []
-    # Apart, since a sequential run's flips need solo runs that may not be there.
-    for chosen, own in ((named(~sequential & (scored["rounds"] > 1)), None), (named(sequential), solo)):
-        with optional("A plot of flips"):
-            flips += [about(store.flips(chosen, solo=own, **shared))] if chosen else []
+    # By protocol, since the flips of some start from solo runs that may not be there.
+    for protocol, own in scored[sequential | (scored["rounds"] > 1)].groupby("protocol"):
+        with optional(f"The plot of flips in {protocol}"):
+            flips.append(about(store.flips(list(own["run"]), solo=solo, **shared)))
     if flips:
         yield from _split("flips", pd.concat(flips, ignore_index=True).loc[lambda rows: rows["pairs"] > 0])
     sides = (scored["model"].fillna("") + scored["persona"].fillna("")).str.contains("+", regex=False)

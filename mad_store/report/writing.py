@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mad_store.db.handle import fetch_all
 from mad_store.display.notes import collected
@@ -56,7 +56,7 @@ def write(
     keys = [
         key.strip() for one in ([by] if isinstance(by, str) else by) for key in one.split(",") if key.strip()
     ]
-    shared = {name: value for name, value in (("where", where), ("parser", parser)) if value}
+    shared: dict[str, Any] = {name: value for name, value in (("where", where), ("parser", parser)) if value}
     stored = chosen if runs is None else fetch_all(store.runs().drop("templates"))
     notes: dict[str, None] = {}
     with collected(notes, logging.WARNING):

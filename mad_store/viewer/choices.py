@@ -15,32 +15,16 @@ class Question(NamedTuple):
     """What the arrow keys offer."""
 
 
-_RULE = Question(
-    "Empty: the run's own. `mad vote --help` lists the rules.",
-    (
-        "plurality",
-        "majority",
-        "unanimous",
-        "all-rounds",
-        "accuracy",
-        "log-odds",
-        "dawid-skene",
-        "judge",
-        "oracle",
-    ),
-)
-_ROUND = Question("The round that is voted on. Empty: each problem's last.", tuple("123456789"))
-_PARSER = Question("A stored reading of the answers. Empty: the one in force.", ("source",))
 _ONLY = ("wrong", "right", "ties", "harmful", "corrective", "overflow", "truncated", "unparsed")
 
 QUESTIONS = {
     "runs": Question("Part of a name, globs, or key=value[,key=value]. Empty: all runs."),
-    "rule": _RULE,
-    "rule_b": _RULE,
-    "round": _ROUND,
-    "round_b": _ROUND,
-    "parser": _PARSER,
-    "parser_b": _PARSER,
+    "rule": Question(
+        "Empty: the run's own. `mad vote --help` lists the rules.",
+        ("plurality", "majority", "unanimous", "all-rounds", "accuracy", "log-odds", "dawid-skene", "oracle"),
+    ),
+    "round": Question("The round that is voted on. Empty: each problem's last.", tuple("123456789")),
+    "parser": Question("A stored reading of the answers. Empty: the one in force.", ("source",)),
     "where": Question("SQL over a problem's columns and meta keys, such as level >= 4."),
     "only": Question(f"{', '.join(_ONLY)}. Join several with commas.", _ONLY),
     "search": Question("Text in a question, a turn or its reasoning, in any letter case."),

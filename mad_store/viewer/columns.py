@@ -33,7 +33,7 @@ def fitted(columns: Sequence[Column], width: int) -> tuple[str, list[str]]:
     wanted = [
         max(map(length, [column.name, *own.values()])) for column, own in zip(columns, texts, strict=True)
     ]
-    sizes, room = {}, width + len(_GAP)
+    sizes, room = dict[int, int](), width + len(_GAP)
     for place, column in enumerate(columns):
         size = min(wanted[place], column.least or wanted[place])
         if any(texts[place]) and (size + len(_GAP) <= room or not sizes):

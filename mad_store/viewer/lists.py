@@ -14,7 +14,7 @@ from mad_store.viewer.many_runs import VOTE, ManyRuns
 from mad_store.viewer.one_run import OneRun
 from mad_store.viewer.screen import S, View, key
 from mad_store.viewer.source import Problems
-from mad_store.viewer.transcript import FOR_B, Transcript
+from mad_store.viewer.transcript import ONE_SIDE, Transcript
 from mad_store.viewer.two_runs import TwoRuns
 
 
@@ -64,7 +64,6 @@ class List(View[S]):
 
 
 class RunList(List[ManyRuns]):
-    HINTS = "Enter open  Space mark  d diff  / select  r rule  R round  q quit"
     BINDINGS = [  # noqa: RUF012
         key("enter", "open", "list this run's problems", "Enter"),
         key("space", "mark", "mark this run as A, then another as B", "Space"),
@@ -73,6 +72,9 @@ class RunList(List[ManyRuns]):
     ]
 
     marked: Sequence[str] = ()
+
+    def hints(self) -> str:
+        return "Enter open  Space mark  d diff  / select  r rule  R round  q quit"
 
     def draw(self, source: ManyRuns, choices: Choices) -> Callable[[], None]:
         listed = super().draw(source, choices)
@@ -122,12 +124,11 @@ class ProblemList(List[Problems]):
         key("o", "ask('only')", "keep the problems with one outcome"),
         key("slash", "ask('search')", "keep the problems that hold a text", "/"),
         key("s", "overview", "see the settings that differ, and the budgets"),
-        *FOR_B,
+        *ONE_SIDE,
     ]
 
-    @property
-    def HINTS(self) -> str:  # type: ignore[override]
-        own = "s settings  b rule for B" if isinstance(self.source, TwoRuns) else "o only  / search  w where"
+    def hints(self) -> str:
+        own = "s settings  A round of A" if isinstance(self.source, TwoRuns) else "o only  / search  w where"
         return f"Enter read  {own}  r rule  R round  Esc back"
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

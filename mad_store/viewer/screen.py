@@ -1,7 +1,7 @@
 """What every screen has: a source, the choices that it is drawn under, and the keys that change them."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from rich.text import Text
 from textual import actions, work
@@ -51,8 +51,6 @@ class View(Screen[Any], Generic[S]):
         key("escape,backspace", "back", "go back", "Esc"),
         key("q,ctrl+c", "app.quit", "quit", "q"),
     ]
-    HINTS: ClassVar[str]
-    """The keys most worth a place on the last line."""
 
     def __init__(self, source: S, choices: Choices) -> None:
         super().__init__()
@@ -72,6 +70,10 @@ class View(Screen[Any], Generic[S]):
         return max(self.app.size.width - 1, 20)
 
     def body(self) -> Iterable[Widget]:
+        raise NotImplementedError
+
+    def hints(self) -> str:
+        """The keys most worth a place on the last line."""
         raise NotImplementedError
 
     def draw(self, source: S, choices: Choices) -> Callable[[], None]:
@@ -108,7 +110,7 @@ class View(Screen[Any], Generic[S]):
         widget.display = bool(notes)
 
     def _hint(self, state: str = "") -> None:
-        words = (state, "following" * self.viewer.following, f"? keys  {self.HINTS}")
+        words = (state, "following" * self.viewer.following, f"? keys  {self.hints()}")
         self.query_one("#keys", Static).update(Text(" · ".join(filter(None, words))))
 
     async def attempt(self, job: Callable[[], T], source: S | None = None) -> T | None:
@@ -156,10 +158,12 @@ class View(Screen[Any], Generic[S]):
             except MadError as error:
                 self.say(explained(error))
 
-        current = choosing.typed(name, self.wanted.get(name))
-        self.app.push_screen(
-            Prompt(name.replace("_b", " for B"), choosing.QUESTIONS[name], current), answered
+        option, _, side = name.partition("_")
+        title, current = (
+            option + f" for {side.upper()}" * bool(side),
+            choosing.typed(name, self.wanted.get(name)),
         )
+        self.app.push_screen(Prompt(title, choosing.QUESTIONS[option], current), answered)
 
     def action_toggle_choice(self, name: str) -> None:
         self.choose(name, not self.wanted.get(name))

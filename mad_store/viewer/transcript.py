@@ -12,10 +12,12 @@ from mad_store.viewer.lines import Lines, Pane
 from mad_store.viewer.screen import View, key
 from mad_store.viewer.source import Problems
 
-FOR_B = [
+ONE_SIDE = [
+    key("a", "ask('rule_a')", "another rule for A alone"),
+    key("A", "ask('round_a')", "another round for A alone"),
     key("b", "ask('rule_b')", "another rule for B alone"),
     key("B", "ask('round_b')", "another round for B alone"),
-    key("a", "ask('parser_b')", "another parser's answers for B alone"),
+    key("V", "ask('parser_b')", "another parser for B alone"),
 ]
 _ABOVE = 3
 """The lines kept in sight above a match."""
@@ -23,7 +25,6 @@ _ABOVE = 3
 
 class Transcript(View[Problems]):
     DEFAULT_CSS = "Transcript #text { height: 1fr; }"
-    HINTS = "← → problem  t reasoning  p prompts  l labels  / search  Esc back"
     BINDINGS = [  # noqa: RUF012
         key("right", "step(1)", "the next problem of the list", "→"),
         key("left", "step(-1)", "the one before", "←"),
@@ -35,7 +36,7 @@ class Transcript(View[Problems]):
         key("slash", "ask('search')", "mark a text", "/"),
         key("n", "jump('matches', 1)", "its next match"),
         key("N", "jump('matches', -1)", "the one before"),
-        *FOR_B,
+        *ONE_SIDE,
     ]
     AUTO_FOCUS = "#text"
 
@@ -49,6 +50,9 @@ class Transcript(View[Problems]):
     def body(self) -> Iterator[Widget]:
         self.text = Lines(id="text")
         yield self.text
+
+    def hints(self) -> str:
+        return "← → problem  t reasoning  p prompts  l labels  / search  Esc back"
 
     def askable(self) -> tuple[str, ...]:
         return (*self.source.OPTIONS, "search")

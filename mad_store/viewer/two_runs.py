@@ -23,7 +23,7 @@ _CHANGES = {"fixed": ("+ fixed", "green"), "broken": ("- broken", "red")}
 
 
 class TwoRuns(Problems):
-    OPTIONS = (*VOTE, "rule_b", "round_b", "parser_b")
+    OPTIONS = (*VOTE, "rule_a", "round_a", "rule_b", "round_b", "parser_b")
 
     @cached_property
     def _review(self) -> Review:

@@ -262,5 +262,5 @@ def test_a_fork_meets_its_control_and_never_its_parent(mad, store, parent, page)
 def test_many_forks_of_one_change_are_compared_together(store, parent, page, monkeypatch):
     monkeypatch.setattr("mad_store.report.contrasts._FEW_FORKS", 1)
     for name in "fg":
-        store.fork("d", name=name, mute=0)
-    assert compared(page()) == ["compare arm=debate,change=control arm=debate,change=mute 0 --pair fork"]
+        store.fork("d", name=name, mute=0, tags={"arm": "muted"})
+    assert compared(page()) == ["compare arm=muted-control arm=muted --pair fork"]
