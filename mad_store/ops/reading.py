@@ -9,7 +9,6 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.db.handle import fetch
-from mad_store.ops import comparing, dynamics, measuring
 from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
@@ -78,7 +77,11 @@ def show(
         scope = _keeping(scope, [row["problem"] for row in _problems(scope, list(map(str, wanted)))])
     votes = replay.votes(scope)
     if only or search or limit is not None:
-        flips = {"flips": dynamics.flips(scope, solo=solo, by=None, by_problem=True)} if flipped else {}
+        flips = {}
+        if flipped:
+            from mad_store.ops import dynamics
+
+            flips["flips"] = dynamics.flips(scope, solo=solo, by=None, by_problem=True)
         problems = [
             row["problem"] for row in scope.rows(replay.passing(scope, only, search, votes=votes, **flips))
         ]
@@ -104,6 +107,8 @@ def diff(
     prompts: bool,
     **options: Any,
 ) -> Table:
+    from mad_store.ops import comparing, measuring
+
     if problem is not None and by_problem:
         raise MadError("--problem reads one problem and --by-problem lists them all. Give one of the two.")
     if problem is None and not prompts:
@@ -127,6 +132,7 @@ def review(
     handle: Handle, a: str, b: str, *, problem: Problem | None, limit: int, prompts: bool, **options: Any
 ) -> Review:
     from mad_store.analysis.replay import PROMPT, TEXT
+    from mad_store.ops import comparing
 
     def sides() -> list[Scope]:
         scopes = handle.sides(a, b, **{name: value for name, value in options.items() if name != "match"})
