@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from benchmarks import grid, inspect_logs
+from benchmarks import grid
 from benchmarks.commands import CONTROL, DEBATE
 from benchmarks.measure import WORK, Row, call, process, timed_row
 
@@ -95,6 +95,8 @@ def vote_on_inspect(folder: Path) -> dict[str, int]:
 
 
 def against_logs(work: str, seconds: float, right: dict[str, int]) -> Iterator[Row]:
+    from benchmarks import inspect_logs  # It needs the `bench` extra.
+
     with tempfile.TemporaryDirectory(dir=WORK) as name:
         folder = Path(name)
         for place, table in enumerate(grid.runs(grid.Shape(200))):
