@@ -38,7 +38,7 @@ voted weight
 """
 _METRICS = (
     "accuracy turn_accuracy unanimity entropy conformity flip_rate corrective_rate harmful_rate neutral_rate "
-    "influence rescue gap generations tokens precision strict_precision recall"
+    "influence rescue gap generations tokens precision strict_precision recall followed"
 )
 _TAKEN = {*_METRICS.split(), *RUN_COLUMNS, *TURN_COLUMNS, *_BESIDE_TURNS.split()}
 
