@@ -73,7 +73,7 @@ def fork(
 
 def _design(name: str, parent: RunStarted, change: Change, given: RunOptions, urls: Sequence[str]) -> Fork:
     seats = [*parent.seats, *(seat for _, _, seat in Course.of(parent).former)]
-    own = [] if change.only_judges else given.models or [seat.model for seat in seats]
+    own = [] if change.only_judges else given.models or [seat.model or "" for seat in seats]
     models = list(dict.fromkeys(filter(None, [*own, *change.seat.values(), change.judge])))
     if len(urls) not in (0, 1, len(models)):
         raise MadError(f"Give --base-url once for all models, or once for each of: {', '.join(models)}.")
