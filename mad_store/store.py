@@ -229,9 +229,9 @@ class Store:
         """
         from mad_store.ops.forking import fork
 
-        changes = {"edit": edit, "plant": plant, "from_": from_, "seat": seat, "mute": mute, "judge": judge}
+        changes: dict[str, Any] = {"edit": edit, "plant": plant, "from_": from_, "seat": seat, "mute": mute}
         changes |= {"templates": templates, "from_round": from_round, "where": where}
-        changes |= {"repeats": repeats, "seed": seed}
+        changes |= {"judge": judge, "repeats": repeats, "seed": seed}
         return fork(
             self._handle,
             run,

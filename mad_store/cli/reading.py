@@ -134,6 +134,9 @@ def diff(
         Literal["question", "id"] | None,
         typer.Option("--match", help="Pair problems by their question (the default) or by their id."),
     ] = None,
+    metric: Annotated[
+        str | None, typer.Option("--metric", metavar="METRIC", help="Test this metric in place of the vote.")
+    ] = None,
     store: StoreOption = None,
     format: FormatOption = "table",
     **options: Any,
@@ -154,6 +157,11 @@ def diff(
     from mad_store.db.handle import fetch
 
     opened = open_store(store)
+    if metric is not None:
+        from mad_store.cli.forking import show_effects
+
+        show_effects(opened.diff(by_problem=by_problem, metric=metric, **asked), format)
+        return
     if format == "table" and not by_problem:
         from mad_store.display import review
         from mad_store.display.turns import Look

@@ -188,7 +188,7 @@ def _design_study(
         runs = handle.scope().runs
         mine = runs.filter(runs.tags["study"] == study.name).select("run", "tags")
         tags = {row["run"]: dict(row["tags"]) for row in handle.rows(mine)}
-    earlier = [(run, tags[run.run]) for run in handle.events("runs", tags) if not run.parent]
+    earlier: list[Tagged] = [(run, tags[run.run]) for run in handle.events("runs", tags) if not run.parent]
     lineups = Lineups(path.parent, study, flags, earlier, embed=not dry_run)
     forks_of = None
     if study.forks:
