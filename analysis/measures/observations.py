@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from ibis import Table, _
 
-from mad_store.analysis.frames import Frame
+from mad_store.analysis.frames import Column, Frame
 from mad_store.analysis.measures import columns, flips
 from mad_store.analysis.measures.metrics import Metric, refuse_unused
 from mad_store.analysis.measures.runs import Runs, numbered
@@ -153,6 +153,8 @@ class Observations:
         return rows.mutate({self.response: rows.value})
 
     def _turn_rows(self, rows: Table) -> pd.DataFrame:
+        if not self.scope.rows(self.scope.turns.filter(_.origin.notnull()).select("run").limit(1)):
+            return self._fetched(rows)
         turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key})
         rows = rows.mutate(_turns=turn.hash(), _copy=~rows.draw.startswith(rows.run + "/"))
         return _once_each(self._fetched(rows, "_turns", "_copy"))
@@ -180,8 +182,10 @@ class Observations:
             rows, more = rows.mutate(problem=rows.problem_key), (*more, "problem_key")
         wanted = [name for name in self.names if name in rows.columns and name in (*self.own, self.response)]
         wanted = list(dict.fromkeys([*wanted, "run", *more]))
+        found = self.scope.frame(rows.select(wanted))
         # Sorted, since the order of the rows reaches a fit's last digits.
-        return rows.select(wanted).order_by(wanted).to_pandas()
+        found = found.take(np.lexsort([_ranks(found.columns[name]) for name in reversed(wanted)]))
+        return pd.DataFrame({name: _series(found, name) for name in wanted})
 
     def _merged(self, frame: pd.DataFrame, name: str, source: Runs) -> pd.DataFrame:
         """Add a metric: its value for each problem, or else for each cell."""
@@ -199,6 +203,20 @@ class Observations:
             found = found.assign(_problem=values.problem, **{name: values.columns["value"]})
             keys.append("_problem")
         return frame.merge(found, how="left", on=keys)
+
+
+def _ranks(column: Column) -> np.ndarray:
+    if column.texts is None:
+        return column.values * 2 + column.mask() if column.values.dtype == bool else column.values
+    return np.append(np.argsort(np.argsort(column.texts)), -1).astype(np.int32)[column.values]
+
+
+def _series(rows: Frame, name: str) -> pd.Series:
+    """Equal texts share one object, which keeps millions of turns small. True and false stay a factor."""
+    if rows[name].dtype == bool and not (known := rows.known(name)).all():
+        return pd.Series(np.where(known, rows[name].astype(object), None))
+    values = rows.array(name)
+    return pd.Series(values, dtype=values.dtype)
 
 
 def _level(
