@@ -156,7 +156,7 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
                 theirs = sides[not control].course
                 other = wording_of(start, theirs)
             variation = Variation(
-                given=Copier(start, parent.run, change, edits, bool(control), other, trusted),
+                given=Copier(start, parent.run, name, change, edits, bool(control), other, trusted),
                 chance=side.course.chance,
                 seat=side.seat,
                 templates=side.course.templates,

@@ -22,6 +22,8 @@ class Copier:
 
     start: RunStarted
     parent: str
+    fork: str
+    """The run itself, or that whose control it is."""
     change: Change
     edits: Edits
     control: bool
@@ -53,7 +55,7 @@ class Copier:
 
     def _is_reached(self, prompt: Prompt, problem: ProblemPosed) -> bool:
         request, change = prompt.request, self.change
-        if any(turn.event.origin is None for turn in prompt.seen):
+        if any(turn.event.origin in (None, self.fork) for turn in prompt.seen):
             return True
         if request.round < (change.from_round or 1):
             return False

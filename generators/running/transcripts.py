@@ -175,14 +175,13 @@ class Sitting:
                 return
             for prompt in lacking:
                 request = prompt.request
-                key = (request.place, plan.start.run if plan.variation or self._alone else prompt.hash)
                 if plan.variation and (
                     turn := plan.variation.given(prompt, transcript.problem, self._stored)
                 ):
                     self._record(transcript, prompt, turn, "shared" if turn.origin else "edited")
                 elif request.scripted:
                     self._record(transcript, prompt, self._scripted(transcript, prompt), "scripted")
-                elif key in self._known:
+                elif (key := self._draw(transcript, prompt)) in self._known:
                     self._share(transcript, prompt, self._known[key])
                 elif key in self._flying:
                     self._flying[key].append((transcript, prompt))
@@ -190,6 +189,13 @@ class Sitting:
                     transcript.seat(prompt)
                     self._flying[key] = [(transcript, prompt)]
                     yield key
+
+    def _draw(self, transcript: Transcript, prompt: Prompt) -> object:
+        """Equal for requests that are one draw. A fork and its control have only openings in common."""
+        plan, place = transcript.plan, prompt.request.place
+        if plan.variation and not prompt.seen:
+            return place, prompt.hash, plan.draws, transcript.seat(prompt)
+        return place, plan.start.run if plan.variation or self._alone else prompt.hash
 
     def _scripted(self, transcript: Transcript, prompt: Prompt) -> TurnTaken:
         if self._mood and prompt.request.function:

@@ -14,7 +14,7 @@ from mad_store.analysis.measures.metrics import given, refuse_unused
 from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.values import Floats, Problems
 from mad_store.ops import comparing
-from mad_store.ops.measuring import result
+from mad_store.ops.measuring import find, result
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.forks import NAME, PICKED
@@ -38,6 +38,8 @@ class _Fork(NamedTuple):
         return self.pairs[0][0] == self.pairs[0][1]
 
     def compared(self, handle: Handle, metric: Spec, options: Mapping[str, Any]) -> Comparison:
+        if self.judges and not find(metric, {}).votes:
+            raise MadError(f"{self.name} only adds a judge, which changes just the vote. Ask for accuracy.")
         sides = {"rule_a": "plurality"} if self.judges else {}
         return comparing.side_by_side(handle, self.pairs, metric, **options, **sides)
 

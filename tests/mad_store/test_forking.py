@@ -416,3 +416,21 @@ def test_real_debates_in_du_et_als_layout_are_sent_again_as_they_were(store, eng
         turn["prompt_hash"] == parent[key]["prompt_hash"] for key, turn in again.items() if key[2] == 2
     )
     assert sum("Answer: 777" in str(request.messages) for _, request in engine.sent) >= control["generated"]
+
+
+def test_an_opening_that_fork_and_control_draw_alike_is_one_draw(store, engine):
+    debate(store)
+    engine.sent.clear()
+    store.fork("d", name="f", edit=opening, from_round=1)
+    control = turns(store, "f-control")
+    assert places(key for key, turn in control.items() if turn["origin"] == "f") == {(1, 1), (2, 1)}
+    assert places(generated(store, "f-control")) == EVERY - {(1, 1), (2, 1)} and len(engine.sent) == 4 * 15
+
+
+def test_a_run_of_the_earlier_release_forks_under_one_parser(store, engine):
+    store.example()
+    run = "smol-debate-medium-360M-3x3"
+    store.fork(run, name="f", from_round=3, where="position < 3")
+    parent, fork = turns(store, run), turns(store, "f")
+    assert len({turn["parser"] for turn in fork.values()}) == 1 and len(generated(store, "f")) == 9
+    assert all(turn["prompt_hash"] == parent[key]["prompt_hash"] for key, turn in fork.items())
