@@ -20,7 +20,7 @@ from mad_store.generators.protocols import prompts
 from mad_store.generators.protocols.catalogue import stored_protocol, with_options
 from mad_store.generators.protocols.definition import OPTION, Protocol
 from mad_store.generators.protocols.messages import Wording
-from mad_store.generators.protocols.rehearsal import Outline, rehearse
+from mad_store.generators.protocols.rehearsal import Outline, overhears, rehearse
 from mad_store.generators.protocols.replaying import replay
 from mad_store.generators.protocols.table import Request
 from mad_store.generators.running.copying import Copier
@@ -114,7 +114,7 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
     protocol, templates = _protocol(fork)
     sides = _sides(fork, planner, stored)
     problems = [replace(problem, position=at) for at, problem in enumerate(picked.problems)]
-    outline = _outline(fork, protocol, problems[0], templates | change.templates)
+    outline = _outline(fork, protocol, problems[0], templates | change.templates, sides[0].course)
     settings = {key: value for key, value in parent.settings.items() if key != forks.EDITS}
     settings |= {OPTION + JUDGE: "true"} if change.judge else {}
     settings |= {forks.PICKED: "by outcome"} if picked.by_outcome else {}
@@ -197,10 +197,18 @@ def _protocol(fork: Fork) -> tuple[Protocol, dict[str, str]]:
     return protocol, templates
 
 
-def _outline(fork: Fork, protocol: Protocol, problem: ProblemPosed, templates: Mapping[str, str]) -> Outline:
+def _outline(
+    fork: Fork, protocol: Protocol, problem: ProblemPosed, templates: Mapping[str, str], course: Course
+) -> Outline:
     parent, known = fork.parent, {**prompts.KNOWN, **templates}
     if has_protocol(parent):
-        return rehearse(protocol, problem, parent.agents, parent.rounds, Wording(templates=lambda _: known))
+        play, wording = (protocol, problem, parent.agents, parent.rounds), Wording(templates=lambda _: known)
+        if fork.change.mute and overhears(*play, replace(wording, withholds=course.withholds)):
+            raise MadError(
+                f"{protocol.name} tells seats their peers' answers in its own words, so --mute cannot hide "
+                "one. Put a blank turn in its place, with --edit."
+            )
+        return rehearse(*play, wording)
     heard = 1 if fork.change.only_judges else parent.rounds
     longest = {(seat, heard) for seat in range(len(parent.seats) + protocol.judged)}
     return Outline((), parent.irregular, len(longest) * parent.rounds, {frozenset(longest)})

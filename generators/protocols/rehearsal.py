@@ -102,6 +102,15 @@ def rehearse(
     return Outline(further, not regular, most, contexts)
 
 
+def overhears(protocol: Protocol, problem: ProblemPosed, agents: int, rounds: int, wording: Wording) -> bool:
+    """Whether the protocol's own code puts the answer of a turn that is withheld into a prompt."""
+    play = Play(protocol, problem, agents, rounds, wording, "")
+    return any(
+        _pasted(prompt) and any(wording.withholds(prompt.request, turn) for turn in play.table.turns)
+        for prompt in _prompts(play, problem, "divided", checked=False)
+    )
+
+
 def _prompts(play: Play, problem: ProblemPosed, mood: Mood, *, checked: bool) -> Iterator[Prompt]:
     # Long, so that a text cut to some length is not taken for a whole one.
     words = 4000 if checked else 1

@@ -6,6 +6,7 @@ from scipy import stats
 
 from mad_store import MadError, Store
 from mad_store.generators.protocols.methods import PROTOCOLS
+from mad_store.schemas.prompts import prompt_hash
 from tests.scripted import script
 
 
@@ -434,3 +435,24 @@ def test_a_run_of_the_earlier_release_forks_under_one_parser(store, engine):
     parent, fork = turns(store, run), turns(store, "f")
     assert len({turn["parser"] for turn in fork.values()}) == 1 and len(generated(store, "f")) == 9
     assert all(turn["prompt_hash"] == parent[key]["prompt_hash"] for key, turn in fork.items())
+
+
+@pytest.mark.parametrize("protocol", ["anonymised", "dmad", "exchange-of-thought", "reconcile"])
+def test_nothing_of_a_muted_seat_reaches_another(store, monkeypatch, protocol):
+    engine = script(
+        monkeypatch, lambda model, request: f"Answer: {7654321 if model == 'a' else request.seed}"
+    )
+    debate(store, protocol=protocol, limit=1, models=["a", "b", "b"], judge="b")
+    engine.sent.clear()
+    if protocol == "reconcile":
+        with pytest.raises(MadError, match="cannot hide"):
+            store.fork("d", name="f", mute=0)
+        return
+    store.fork("d", name="f", mute=0)
+    sent = {prompt_hash(request.messages): str(request.messages) for _, request in engine.sent}
+    heard = [
+        sent[turn["prompt_hash"]]
+        for key, turn in turns(store, "f").items()
+        if key[1] and key in generated(store, "f")
+    ]
+    assert heard and not any("7654321" in text for text in heard)
