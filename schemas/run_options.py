@@ -69,7 +69,8 @@ class RunOptions(Struct, kw_only=True, forbid_unknown_fields=True):
         _flag("--persona P", "A name such as low-agreeableness, a prompt, or none. Once, or per seat."),
     ] = []
     temperature: Annotated[
-        Temperature | None, _flag("--temperature X|spread", "Default: spread for debate, else 1.")
+        Temperature | None,
+        _flag("--temperature X|spread", "Default: 1, or spread in a debate where a seat has no persona."),
     ] = None
     top_p: Annotated[TopP | None, _flag("--top-p X", "The nucleus-sampling bound. Default: 1.")] = None
     max_tokens: Annotated[

@@ -167,6 +167,8 @@ def seat_team(
         )
     if temperature is None:
         temperature = protocol.defaults.temperature
+    if temperature is None and given and all(given):  # The personas make the team diverse in its place.
+        temperature = 1.0
     spread = temperature in (None, "spread")
     size = agents if spread else min(agents, math.lcm(len(team), len(given) or 1))
     return tuple(

@@ -20,9 +20,9 @@ def is_from_0_2(run: RunStarted) -> bool:
 
 
 def ran_personas_at_1(run: RunStarted) -> bool:
-    """In that release a persona put a whole debate at temperature 1. What it began goes on that way."""
-    personas, temperatures = any(seat.persona for seat in run.seats), {seat.temperature for seat in run.seats}
-    return is_from_0_2(run) and run.protocol == "debate" and personas and temperatures == {1.0}
+    """In that release a persona on some seats put all at temperature 1. What it began goes on that way."""
+    kinds = {(bool(seat.persona), seat.temperature) for seat in run.seats}
+    return is_from_0_2(run) and run.protocol == "debate" and kinds == {(True, 1.0), (False, 1.0)}
 
 
 def _samples(start: RunStarted) -> bool:

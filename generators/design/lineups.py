@@ -85,9 +85,7 @@ class Lineups:
                     per_seat = len(condition) if isinstance(condition, list) else 0
                     agents = designs.team_size(protocol, cell["agents"], len(members), per_seat)
                     for cast in self._casts(condition, arm, roles, labels, agents):
-                        # A chosen team is diverse by its personas in place of its temperatures.
-                        chosen = isinstance(condition, str) and condition in _CHOOSERS
-                        usual = 1.0 if chosen or (self._personas_at_1 and any(cast.personas)) else None
+                        usual = 1.0 if self._personas_at_1 and any(cast.personas) else None
                         temperature = usual if cell["temperature"] is None else cell["temperature"]
                         yield Lineup(
                             "-".join(filter(None, (lineup, short(order) if order else "", cast.name))),

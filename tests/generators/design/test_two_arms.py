@@ -104,14 +104,21 @@ def test_what_the_release_did_not_record_matches_anything(tmp_path, monkeypatch)
     assert [(row["generated"], row["shared"]) for row in rows if row["rounds"] == 3] == [(6, 12)] * 2
 
 
-def test_a_persona_moves_no_temperature(store, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("personas", "given", "expected"),
+    [
+        (["none", "none", "low-agreeableness"], {}, [3 / 6, 4 / 6, 5 / 6]),
+        (["high-extraversion"] * 3, {}, [1]),
+        (["high-extraversion"] * 3, {"temperature": "spread"}, [3 / 6, 4 / 6, 5 / 6]),
+    ],
+)
+def test_seats_stay_spread_unless_all_have_a_persona(store, tmp_path, monkeypatch, personas, given, expected):
     script(monkeypatch)
-    personas = 'personas = ["none", ["none", "none", "low-agreeableness"], "high-extraversion"]'
-    rows = study(store, tmp_path, f'models = "m"\nrounds = 1\n[arms.debate]\n{personas}')
-    for row in rows:
-        assert sorted(set(column(store, "temperature", run=row["run"]))) == pytest.approx(
-            [3 / 6, 4 / 6, 5 / 6]
-        )
+    store.run(models="m", task="arithmetic", limit=1, rounds=1, personas=personas, **given)
+    keys = "".join(f'{key} = "{value}"\n' for key, value in given.items())
+    study(store, tmp_path, f'{keys}models = "m"\nrounds = 1\n[arms.debate]\npersonas = [{personas}]')
+    assert len(set(column(store, "run"))) == 2
+    assert sorted(set(column(store, "temperature"))) == pytest.approx(expected)
 
 
 def test_persona_debates_of_the_release_go_on_at_their_temperatures(tmp_path, monkeypatch):
