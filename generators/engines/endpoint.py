@@ -49,7 +49,7 @@ class Endpoint:
         self.redact = keys.Redactor(
             [key, *keys.in_url(self.url, self.path, spec.name), *options.secrets_in(spec.engine_options)]
         )
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "gzip"}
         if key:
             headers["Authorization"] = f"Bearer {key}"
         if key and self.path.startswith("/openai"):  # Azure's older API reads only this one.
@@ -134,6 +134,9 @@ class Endpoint:
         try:
             async with client.stream(method, self.url.copy_with(path=path), content=sent) as response:
                 flight.begun = True
+                # A piece is unpacked whole, and only these keep it below a thousand times its size.
+                if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip"):
+                    raise MadError(f"The server at {self.shown} packed its reply with other than gzip.")
                 async for piece in response.aiter_bytes():
                     content += piece
                     if len(content) > most:

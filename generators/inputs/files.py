@@ -68,11 +68,11 @@ def check_unpacked(path: Path, size: int, limit: tuple[int, int], way_out: str) 
         )
 
 
-def _too_deep(place: object) -> MadError:
+def too_deep(place: object) -> MadError:
     return MadError(f"{place} nests deeper than the limit of {MAX_DEPTH} levels. Flatten it.")
 
 
-def _shallow(value: Any, place: object) -> Any:
+def shallow(value: Any, place: object) -> Any:
     """The value, unless whatever walks it next might run out of stack."""
     level: list[Any] = [[value]]
     for _ in range(MAX_DEPTH + 1):
@@ -84,16 +84,16 @@ def _shallow(value: Any, place: object) -> Any:
         ]
         if not level:
             return value
-    raise _too_deep(place)
+    raise too_deep(place)
 
 
 def decode_json(data: bytes | str, place: object) -> Any:
     """Decode JSON as Python writes it, which includes NaN and halves of surrogate pairs."""
     try:
         try:
-            return _shallow(msgspec.json.decode(data), place)
+            return shallow(msgspec.json.decode(data), place)
         except msgspec.DecodeError:
-            value = _shallow(json.loads(data if isinstance(data, str) else data.decode()), place)
+            value = shallow(json.loads(data if isinstance(data, str) else data.decode()), place)
             text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
             return json.loads(text.decode("utf-16", "replace"), parse_constant=lambda _: None)
     except UnicodeError:
@@ -102,7 +102,7 @@ def decode_json(data: bytes | str, place: object) -> Any:
         line = f"line {error.lineno}, " if "\n" in error.doc.strip() else ""
         cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
     except RecursionError:
-        raise _too_deep(place) from None
+        raise too_deep(place) from None
     except ValueError:
         cause = "it holds a number that is too long"
     raise MadError(f"{place} is not valid JSON: {cause}. Check whether the file was cut off or edited.")
@@ -117,11 +117,11 @@ def read_toml(path: Path, way_out: str = "") -> dict[str, Any]:
 
     text = "".join(lines(path))
     if _LONG_KEY.search(text):  # Parsing a dotted key takes time and memory by the square of its parts.
-        raise _too_deep(path)
+        raise too_deep(path)
     try:
-        return _shallow(tomllib.loads(text), path)
+        return shallow(tomllib.loads(text), path)
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(path) from None
     except ValueError as error:
         raise MadError(f"{path} is not valid TOML: {error}. {way_out}".rstrip()) from None
 
@@ -146,5 +146,5 @@ def json_records(path: Path) -> Iterator[tuple[int, Any]]:
                     continue
                 record = decode_json(line, f"{path}, row {number}")
             if line.count(b"[") + line.count(b"{") > MAX_DEPTH:
-                _shallow(record, f"{path}, row {number}")
+                shallow(record, f"{path}, row {number}")
             yield number, record

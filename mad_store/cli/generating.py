@@ -56,12 +56,16 @@ RayOption = Annotated[
 
 def settings(flag: str, texts: list[str] | None) -> dict[str, Any]:
     """Read a repeated KEY=VALUE flag, whose values are JSON or else text."""
+    from mad_store.generators.inputs.files import shallow, too_deep
 
     def value(text: str) -> Any:
         try:
-            return json.loads(text.lower() if text in ("True", "False") else text)
+            found = json.loads(text.lower() if text in ("True", "False") else text)
         except ValueError:
             return text
+        except RecursionError:
+            raise too_deep(flag) from None
+        return shallow(found, flag)
 
     return {key: value(text) for key, text in pairs(flag, texts).items()}
 

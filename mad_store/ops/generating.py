@@ -125,7 +125,7 @@ def generate(
     if work.overflowed or work.truncated:
         logger.warning(
             "Of %s new turns, %s overflowed the window (--context) and %s were cut by the cap "
-            "(--max-tokens). `mad audit` shows what that did to the votes.",
+            "(--max-tokens) or a filter. `mad audit` shows what that did to the votes.",
             *(f"{n:,}" for n in (sum(row["generated"] for row in rows), work.overflowed, work.truncated)),
         )
     if work.failures:

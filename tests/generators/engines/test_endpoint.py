@@ -142,6 +142,13 @@ def test_a_server_that_turns_requests_away_is_sent_fewer_at_once():
     assert [reply.completion for reply in replies] == ["Fine."] * 12
 
 
+def test_a_reply_that_is_packed_twice_is_not_unpacked():
+    packed = 200, {}, {"Content-Encoding": "gzip, gzip"}
+    with MockServer(lambda body: packed) as server, opened("mock", base_url=server.url) as engine:
+        (failure,) = ask(engine, request())
+    assert "other than gzip" in failure.reason
+
+
 @pytest.mark.parametrize(
     ("piece", "pause", "timeout", "reason"), [(1, 0.02, 0.3, "Timeout"), (2**20, 0, 60, "over 16 MiB")]
 )

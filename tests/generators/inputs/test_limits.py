@@ -91,3 +91,11 @@ def test_toml_with_a_number_too_long_to_read(tmp_path):
     (tmp_path / "s.toml").write_text("seed = " + "9" * 5000)
     with pytest.raises(MadError, match="not valid TOML"):
         read_toml(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize("depth", [500, 5000])
+def test_deep_nesting_in_a_flag(mad, depth):
+    result = mad(
+        "run", "--model", "m", "--task", "arithmetic", "--engine-option", f"a={'[' * depth}{']' * depth}"
+    )
+    assert (result.code, "--engine-option nests deeper" in result.err) == (2, True)
