@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.twins import told_apart, twins
 from mad_store.analysis.views import literal
 
 if TYPE_CHECKING:
@@ -34,10 +35,11 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
 
     A turn that several runs hold has one chance, and one that the parent holds or drew alike has none.
     """
+    alike = twins(parent, lenders)
     return parent.sql(
         f"""
         WITH opening AS (
-            SELECT problem, problem_key, round, step, model, persona FROM turns
+            SELECT problem, problem_key, round, step, model, persona FROM seated
             WHERE agent = {seat} AND ballot
             QUALIFY row_number() OVER (PARTITION BY problem ORDER BY round) = 1
         ), drawn AS (
@@ -53,5 +55,6 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
         SELECT problem, round, step, unnest(arg_min({{completion: completion, reasoning: reasoning,
             cut_off: cut_off}}, lot))
         FROM drawn GROUP BY problem, round, step""",
-        lent=lenders.turns,
+        lent=told_apart(lenders.turns, lenders, alike),
+        seated=told_apart(parent.turns, parent, alike),
     )

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from mad_store.analysis.frames import Frame, changes
 from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.stats.settings import as_numbers
+from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
@@ -54,8 +57,11 @@ def groups(rows: Frame, keys: Sequence[str]) -> tuple[np.ndarray, Frame]:
     return group, rows.select(*keys).take(order[opens])
 
 
-def run_columns(scope: Scope) -> Cells:
-    """Each run's columns and tags side by side, as numbers where a whole column is numbers."""
+def run_columns(scope: Scope, alike: Collection[str] | None = None) -> Cells:
+    """Each run's columns and tags side by side, as numbers where a whole column is numbers.
+
+    `model` and `team` tell apart the labels of the models in `alike`, by default the scope's twins.
+    """
     runs = sorted(scope.rows(scope.runs.drop(*_MAPS[1:])), key=lambda run: run["run"])
     tags = [dict(run.pop("tags") or {}) for run in runs]
     for name in sorted({"temperature"}.union(*tags)):
@@ -63,7 +69,17 @@ def run_columns(scope: Scope) -> Cells:
         numbers = as_numbers(text for text in texts if text is not None) or {}
         for run, text in zip(runs, texts, strict=True):
             run[name] = None if text is None else numbers.get(text, text)
-    return {run["run"]: run for run in runs}
+    cells = {run["run"]: run for run in runs}
+    if alike := twins(scope) if alike is None else alike:
+        teams: dict[str, Counter[str]] = defaultdict(Counter)
+        seats = told_apart(scope.seats.select("run", "agent", "model"), scope, alike)
+        for seat in scope.rows(seats.order_by("agent")):
+            if seat["model"] and seat["agent"] < cells[seat["run"]]["agents"]:
+                teams[seat["run"]][seat["model"]] += 1
+        for name, team in teams.items():
+            shares = sorted(team.elements())[:: math.gcd(*team.values())]
+            cells[name] |= {"model": "+".join(team), "team": "+".join(shares)}
+    return cells
 
 
 def untagged(scope: Scope, runs: Cells, names: Iterable[str]) -> list[str]:
@@ -101,10 +117,16 @@ def within_runs(scope: Scope, by: Columns) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def with_turn_columns(rows: Table, scope: Scope, names: Iterable[str]) -> Table:
-    """Add those of the named columns of `turns` that these rows of turns lack."""
-    if not (lacking := [name for name in dict.fromkeys(names) if name not in rows.columns]):
-        return rows
+def with_turn_columns(
+    rows: Table, scope: Scope, names: Sequence[str], alike: Collection[str] | None = None
+) -> Table:
+    """Add those of the named columns of `turns` that these rows of turns lack. `alike` is as above."""
+    if lacking := [name for name in dict.fromkeys(names) if name not in rows.columns]:
+        rows = _joined_to_turns(rows, scope, lacking)
+    return told_apart(rows, scope, twins(scope) if alike is None else alike) if "model" in names else rows
+
+
+def _joined_to_turns(rows: Table, scope: Scope, lacking: Sequence[str]) -> Table:
     # A ballot that stands in a later round says where it was `cast_in`.
     round = "cast_in" if "cast_in" in rows.columns else "round"
     keys = [*PROBLEM, "agent", *["step"] * ("step" in rows.columns)]

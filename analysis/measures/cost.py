@@ -12,6 +12,7 @@ from ibis.expr.types import BooleanValue, NumericColumn, NumericValue
 from mad_store.analysis.measures.columns import apart, by_problem_id, with_problem_columns
 from mad_store.analysis.measures.metrics import PROBLEM, metric
 from mad_store.analysis.outcomes import finished
+from mad_store.analysis.twins import told_apart, twins
 
 if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
@@ -36,6 +37,7 @@ def _generations(turns: Table) -> NumericValue:
 
 def cost(scope: Scope, by: Sequence[str] = (), *, by_problem: bool = False) -> Table:
     turns = with_problem_columns(scope.turns, scope, apart(scope, by)[1])
+    turns = told_apart(turns, scope, twins(scope) if "model" in by else ())
     keys = list(dict.fromkeys(["run", *by, *(["problem", "problem_key"] if by_problem else [])]))
     rows = turns.group_by(keys).aggregate(
         problems=turns.problem.nunique(),

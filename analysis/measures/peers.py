@@ -10,6 +10,7 @@ from ibis import Table, _
 from mad_store.analysis.measures.equality import Equality
 from mad_store.analysis.measures.metrics import PROBLEM, READING, metric
 from mad_store.analysis.outcomes import finished
+from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError, some
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ FROM (
 _CHANCE = """
 WITH used AS (
     SELECT turn, count(*) FILTER (t.answer = theirs) AS draws, count(*) AS total
-    FROM ballots AS b JOIN turns AS t ON t.run = b.run AND t.problem = b.problem AND t.round = b.round - 1
+    FROM ballots AS b JOIN said AS t ON t.run = b.run AND t.problem = b.problem AND t.round = b.round - 1
         AND t.model IS NOT DISTINCT FROM b.model AND t.persona IS NOT DISTINCT FROM b.persona
     WHERE unaided AND ballot AND NOT edited AND (t.run IN (FROM lenders) OR origin IN (FROM lenders))
     GROUP BY turn
@@ -61,7 +62,7 @@ WITH used AS (
         AND p.model = coalesce(b.model, b.run) AND p.persona = coalesce(b.persona, '')
     GROUP BY turn
 )
-SELECT run, problem, problem_key, agent, round, model, persona, value,
+SELECT run, problem, problem_key, agent, round, checkpoint AS model, persona, value,
     (coalesce(drawn.draws, 0) - coalesce(used.draws, 0))
         / nullif(drawn.total - coalesce(used.total, 0), 0) AS chance
 FROM ballots LEFT JOIN drawn USING (turn) LEFT JOIN used USING (turn)
@@ -125,7 +126,7 @@ def adoption(scope: Scope) -> Table:
             disagreed=disagreed.sum(), adopted=(disagreed & equal(rows.run, rows.answer, rows.theirs)).sum()
         )
 
-    seats, counts = scope.seats, scope.keep(map(count, _parts(scope)))
+    seats, counts = told_apart(scope.seats, scope, twins(scope)), scope.keep(map(count, _parts(scope)))
     rows = counts.join(seats.select("run", "agent", "model", "persona"), ["run", "agent"]).join(
         seats.select("run", source="agent", source_model="model", source_persona="persona"), ["run", "source"]
     )
@@ -137,7 +138,9 @@ def conformity(scope: Scope) -> Table:
     """Whether a seat went over to an answer that most of the peers it saw held against it."""
     _assume_graphs(scope)
     equal, others = Equality(scope), scope.other(scope.options.calibrate)
-    pool = scope.keep(others.sql(_POOL, drawn=others.turns.filter(_.unaided, _.ballot, ~_.edited)))
+    alike = twins(scope, others)
+    drawn = told_apart(others.turns.filter(_.unaided, _.ballot, ~_.edited), others, alike)
+    pool = scope.keep(others.sql(_POOL, drawn=drawn))
 
     def outnumbered(part: Scope) -> Table:
         listeners, rows = _sightings(part, scope.options.round)
@@ -154,7 +157,9 @@ def conformity(scope: Scope) -> Table:
         )
         rows = listeners.join(most.filter(_.majority), "turn")
         rows = rows.filter(~equal(rows.run, rows.theirs, rows.before))
-        rows = part.keep(rows.mutate(value=equal(rows.run, rows.answer, rows.theirs)))
-        return part.sql(_CHANCE, ballots=rows, pool=pool, lenders=others.runs.select("run"))
+        rows = rows.mutate(value=equal(rows.run, rows.answer, rows.theirs), checkpoint=rows.model)
+        rows = part.keep(told_apart(rows, part, alike))
+        said = told_apart(part.turns, part, alike)
+        return part.sql(_CHANCE, ballots=rows, said=said, pool=pool, lenders=others.runs.select("run"))
 
     return scope.keep(map(outnumbered, _parts(scope)))

@@ -43,6 +43,7 @@ class Runs(Source):
         named: Sequence[str] = (),
         runs: Cells | None = None,
         match: Match = "question",
+        alike: Collection[str] | None = None,
     ) -> None:
         if match not in MATCHED_BY:
             raise MadError(f'--match takes question or id, not "{match}".')
@@ -51,7 +52,8 @@ class Runs(Source):
         self.partners: Sequence[str] = ()
         """Other runs in the test, from which the weights must not be learnt either."""
         self._usages: dict[int | None, Values] = {}
-        known = runs or columns.run_columns(scope)
+        self._alike = alike
+        known = runs or columns.run_columns(scope, alike)
         self.cells = self.runs = {run: known[run] for run in scope.names}
         if not self.runs:
             raise MadError("The store holds no runs. Add some with mad run or mad import.")
@@ -120,7 +122,7 @@ class Runs(Source):
         values = [name for name in ("value", "chance") if name in rows.columns]
         rows = rows.mutate({f"_{name}": rows[name].cast("float64") for name in values})
         own, posed = columns.apart(self.scope, self.parts)
-        rows = columns.with_turn_columns(rows, self.measured, own)
+        rows = columns.with_turn_columns(rows, self.measured, own, self._alike)
         rows = columns.with_problem_columns(rows, self.measured, [*posed, self.key])
         parts = {}
         for place, name in enumerate(self.parts):

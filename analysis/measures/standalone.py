@@ -12,6 +12,7 @@ from mad_store.analysis.measures.columns import matching
 from mad_store.analysis.measures.equality import Equality
 from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.outcomes import finished
+from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.golds import same_gold
 
@@ -44,20 +45,16 @@ class Standalone:
     def __init__(self, scope: Scope, solo: Selectors = None) -> None:
         # A reading that the solo runs lack is an error; one that unrelated runs lack is not.
         self.scope, self.solos = scope, scope.other(solo_runs(scope.with_(parser=None).other(solo)).names)
-        labelled = ibis.union(*(each.seats.select("model", "label") for each in (scope, self.solos)))
-        twins = labelled.group_by("model").aggregate(labels=_.label.nunique()).filter(_.labels > 1)
-        self._twins = [row["model"] for row in scope.rows(twins)]
+        self._twins = twins(scope, self.solos)
 
     @cached_property
     def equal(self) -> Equality:
         return Equality(self.scope, self.solos)
 
     def debaters(self, scope: Scope) -> Table:
-        """Their seats. A model that has several labels, such as with thinking and without, is several."""
         seats = scope.seats.join(scope.runs.select("run", "agents"), "run").filter(_.agent < _.agents)
-        twin = seats.model.isin(self._twins) & seats.label.notnull() if self._twins else ibis.literal(False)
-        model = twin.ifelse(seats.model + " [" + seats.label + "]", seats.model)
-        return seats.select("run", "agent", "persona", "label", checkpoint="model", model=model)
+        seats = seats.select("run", "agent", "persona", "label", "model", checkpoint="model")
+        return told_apart(seats, scope, self._twins)
 
     @cached_property
     def answers(self) -> Table:

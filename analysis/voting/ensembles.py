@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
 import ibis
 from ibis import Table
 
+from mad_store.analysis.twins import told_apart
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import DEBATER
 
@@ -38,7 +39,7 @@ def _lendable(scope: Scope) -> Table:
     return turns.filter(turns.unaided, turns.ballot, turns.role == DEBATER, ~turns.edited)
 
 
-def lenders(scope: Scope, problems: Table | None = None) -> Table:
+def lenders(scope: Scope, problems: Table | None = None, twins: Collection[str] = ()) -> Table:
     """The rows of `Lender`, best first: those with most of the `problems`, then runs of one round first."""
     turns = _lendable(scope)
     if problems is not None:
@@ -52,7 +53,7 @@ def lenders(scope: Scope, problems: Table | None = None) -> Table:
     )
     rows = rows.filter((rows.author == rows.model).fill_null(True))  # A fork may have changed the seat.
     order = [ibis.desc("problems"), rows.rounds > 1, "run", "agent", "round"]
-    return rows.order_by(order).select(*Lender._fields)
+    return told_apart(rows, scope, twins).order_by(order).select(*Lender._fields)
 
 
 def _distinct(found: Sequence[Lender]) -> Iterator[Lender]:

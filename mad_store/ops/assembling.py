@@ -28,6 +28,7 @@ def assemble(
 ) -> Table:
     from msgspec.structs import replace
 
+    from mad_store.analysis.twins import told_apart, twins
     from mad_store.analysis.voting import ensembles
     from mad_store.generators.recording.events import start_run, tag_run
     from mad_store.schemas.events import DEBATER, RunAmended
@@ -36,24 +37,27 @@ def assemble(
     if agents is not None and not 1 <= agents <= MAX_AGENTS:
         raise MadError(f"--agents takes 1 to {MAX_AGENTS:,} seats, not {agents:,}.")
     scope = handle.scope(runs)
-    roster: list[Voter] = [(model, None) for model in ([models] if isinstance(models, str) else models)]
     matched = None if like is None else handle.scope(like).one("--like")
+    alike = twins(scope, matched or scope)
+    offered = ensembles.lenders(scope, matched and matched.problems, alike)
+    found = [ensembles.Lender(**row) for row in handle.rows(offered)]
+    named = {one.label: one.model for one in found} | {one.model: one.model for one in found}
+    asked = [models] if isinstance(models, str) else models
+    roster: list[Voter] = [(named.get(model, model), None) for model in asked]
     if matched:
         if roster:
             raise MadError("--like takes the roster from its run. Drop --like or --model.")
-        [debate] = handle.events("runs", matched.names)
-        roster = [(seat.model, seat.persona) for seat in debate.seats[: debate.agents]]
+        [debate] = matched.facts.values()
+        team = handle.rows(told_apart(matched.seats, matched, alike).order_by("agent").limit(debate.agents))
+        roster = [(seat["model"], seat["persona"]) for seat in team]
         agents = agents or debate.agents * debate.rounds
-    found = [
-        ensembles.Lender(**row) for row in handle.rows(ensembles.lenders(scope, matched and matched.problems))
-    ]
-    if matched:  # A control that repeated the debate's opening turns would not be independent of it.
+        # A control that repeated the debate's opening turns would not be independent of it.
         own = {draw for row in handle.rows(ensembles.lenders(matched)) for draw in row["draws"]}
         found = [lender for lender in found if own.isdisjoint(lender.draws)]
-        # Of a model's several settings, it takes those of the debate if any run has them.
-        arms = {(seat.model, seat.label) for seat in debate.seats} & {(one.model, one.label) for one in found}
-        labelled = {model for model, label in arms if label}
-        found = [one for one in found if one.model not in labelled or (one.model, one.label) in arms]
+        # A seat without a label may have other settings, so it serves only where none has the debate's.
+        labelled = {one.model for one in found if one.label}
+        labelled &= {seat["model"] for seat in team if seat["label"]}
+        found = [one for one in found if one.label or one.model not in labelled]
     lent = ensembles.fill_seats(found, roster, agents)
 
     starts = {start.run: start for start in handle.events("runs", {lender.run for lender in lent})}
@@ -68,7 +72,8 @@ def assemble(
     posed = [replace(problem, run=name, position=place) for place, problem in enumerate(problems)]
     handle.ingest([start, *posed, *tag_run(name, tags or {}), RunAmended(run=name, kind="finished")])
     shown = ("run", "agent", "model", "persona", "source_run", "source_agent", "source_round")
-    return handle.scope(name).seats.select(*shown).mutate(problems=len(posed)).order_by("agent")
+    made = handle.scope(name)
+    return told_apart(made.seats, made, alike).select(*shown).mutate(problems=len(posed)).order_by("agent")
 
 
 def _common_problems(handle: Handle, lent: Sequence[Lender], model_run: str) -> list[ProblemPosed]:

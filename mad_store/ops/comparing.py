@@ -21,6 +21,7 @@ from mad_store.analysis.stats.pairing import Arm, Matched, Pair, check_columns, 
 from mad_store.analysis.stats.settings import as_numbers, as_text, differences, in_words
 from mad_store.analysis.stats.summary import summarise
 from mad_store.analysis.stats.values import Row, Source
+from mad_store.analysis.twins import twins
 from mad_store.ops.measuring import Data, data_arms, find, of_scope, result
 from mad_store.schemas.errors import MadError, listed, near
 from mad_store.schemas.functions import Spec
@@ -49,12 +50,14 @@ def _arms(
     _refuse_unused(found, options)
     if "round" in shape.get("split", ()) and all(scope.options.round for scope in scopes):
         raise MadError("--round picks one round, so there are no rounds to tell apart. Leave it out.")
+    # Where each side has one label of a model, the labels are what is compared, and they pair by the model.
+    shape["alike"] = alike = {model for scope in scopes for model in twins(scope)}
     if len(scopes) == 1:
         sources = [Runs(scopes[0], found, **shape)]
     elif scopes[0].options == scopes[1].options:
         sources = [Runs(scopes[0].source.scope(names, scopes[0].options), found, **shape)] * 2
     else:
-        runs = run_columns(scopes[0].with_(parser=None).other(names))
+        runs = run_columns(scopes[0].with_(parser=None).other(names), alike)
         sources = [Runs(scope, found, runs=runs, **shape) for scope in scopes]
     return [
         Arm(source, [cell for cell in source.cells if source.run(cell) in own])

@@ -57,6 +57,7 @@ def teams(
     **options: Any,
 ) -> Table:
     from mad_store.analysis.measures.standalone import solo_runs
+    from mad_store.analysis.twins import twins
     from mad_store.generators import team_study, teams
     from mad_store.generators.lineages import assign, lineage
 
@@ -68,6 +69,11 @@ def teams(
     if min(rounds, 1 if limit is None else limit) < 1:
         raise MadError("--rounds and --limit must be 1 or more.")
     scope = solo_runs(handle.scope(runs, **options))
+    if alike := twins(scope):
+        raise MadError(
+            f"The solo runs have {some(alike)} under several labels, and a tier is of one. "
+            "Select the runs of one label for each model, as with lineup=LABEL."
+        )
     accuracies, shared = _solo_accuracies(scope)
     families = assign(accuracies, lineage, lineages, "--lineage")
     members = [

@@ -1,0 +1,85 @@
+"""Two labels of one model stay two models in every analysis."""
+
+import pytest
+
+from mad_store import Store
+from mad_store.db.handle import fetch_all
+from mad_store.schemas.errors import MadError
+from tests.servers import MockServer
+
+STUDY = """
+name = "s"
+limit = 2
+max_tokens = 64
+tasks = "q.jsonl"
+rounds = 2
+control = "uniform"
+solo = true
+arms.debate.models = ["low", "high"]
+arms.mixed = { protocol = "debate", teams = [["low", "low", "high"]] }
+"""
+MIXED = "s-mixed-q-low+low+high-3x2"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    """The gold is 1. With low effort the model always says 2, and with high effort 1."""
+    folder = tmp_path_factory.mktemp("twins")
+    (folder / "q.jsonl").write_text('{"question": "p?", "gold": 1}\n{"question": "q?", "gold": 1}\n')
+    with MockServer(lambda body: f"Answer: {1 + (body['effort'] == 'low')}") as server:
+        tables = (
+            f'[model.{level}]\nname = "mock"\nengine_options.extra_body.effort = "{level}"\n'
+            for level in ("low", "high")
+        )
+        (folder / "s.toml").write_text(STUDY + "".join(tables))
+        store = Store(folder / "runs.mad")
+        store.run(folder / "s.toml", base_url=server.url)
+        store.url = server.url
+        yield store
+
+
+def pairs(table, *columns):
+    return sorted(tuple(row[name] for name in columns) for row in fetch_all(table))
+
+
+@pytest.mark.parametrize(("runs", "metric"), [("arm=debate", "accuracy"), (MIXED, "turn_accuracy")])
+def test_groups(store, runs, metric):
+    found = store.measure(runs, metric=metric, by="model")
+    assert pairs(found, "model", "value") == [("mock [high]", 1), ("mock [low]", 0)]
+
+
+def test_costs_and_solo_baselines(store):
+    costs = store.cost(MIXED, by="model")
+    assert pairs(costs, "model", "generations") == [("mock [high]", 4), ("mock [low]", 8)]
+    assert pairs(store.rescue(MIXED), "best_model", "best_solo", "rescue") == [("mock [high]", 1, -1)]
+
+
+def test_a_label_pairs_with_itself_unless_the_labels_are_the_sides(store):
+    cells = store.compare("arm=control", "arm=debate", pair="team", by_cell=True)
+    assert pairs(cells, "team", "mean_a", "mean_b") == [("mock [high]", 1, 1), ("mock [low]", 0, 0)]
+    cells = store.compare("arm=debate,lineup=low", "arm=debate,lineup=high", pair="model", by_cell=True)
+    assert pairs(cells, "model", "delta") == [("mock", 1)]
+
+
+def test_conformity_by_chance_is_that_of_the_label(store):
+    assert pairs(store.measure(MIXED, metric="conformity"), "value", "chance") == [(0, 0)]
+
+
+def test_ensembles(store):
+    like = store.assemble("arm=control", name="like", like=MIXED).order_by("agent")
+    assert [row["model"] for row in fetch_all(like)] == ["mock [low]", "mock [low]", "mock [high]"] * 2
+    store.assemble("arm=control", name="by-label", models="low", agents=3)
+    assert pairs(store.vote(["by-label", "like"]), "correct") == [(0,), (0,)]
+    with pytest.raises(MadError, match=r"mock \[high\]"):
+        store.assemble("arm=control", name="which", models="mock", agents=3)
+
+
+def test_no_turn_of_the_other_label_is_planted(store):
+    with pytest.raises(MadError, match="no wrong unaided turn"):
+        store.fork(MIXED, name="f", plant={2: "wrong"}, from_="arm=control", base_url=store.url, dry_run=True)
+    store.fork(MIXED, name="f", plant={0: "wrong"}, from_="arm=control", base_url=store.url, dry_run=True)
+
+
+def test_no_tier_is_of_two_labels(store):
+    with pytest.raises(MadError, match="several labels"):
+        store.teams()
