@@ -33,7 +33,7 @@ def cut_off(text, *, prompt_end="assistant:"):
 
     tokens = tokenizer.encode(text).ids
     chat = Chat(ModelSpec(name="model"), tokenizer, render)
-    return chat.reply(request(max_tokens=len(tokens)), 5, tokens, -1, cut=True)
+    return chat.reply(request(max_tokens=len(tokens)), 5, tokens, -1, "length")
 
 
 @pytest.mark.parametrize(
