@@ -12,6 +12,7 @@ from mad_store.analysis import numbers, outcomes
 from mad_store.analysis.frames import Column, Frame, changes, matches, ranges, ratio, sums
 from mad_store.analysis.measures.columns import apart, groups
 from mad_store.analysis.measures.metrics import PROBLEM, SHARE, metric
+from mad_store.analysis.twins import told_apart, twins
 from mad_store.analysis.voting.accuracy import for_each_run
 from mad_store.analysis.voting.polls import Poll, polls
 from mad_store.analysis.voting.weighing import Rule, defaults
@@ -171,8 +172,10 @@ def by_columns(scope: Scope, solo: Selectors, by: Sequence[str]) -> Table:
     """Counts and rates by run and by columns of turns or problems."""
     own, meta = apart(scope, [name for name in by if name not in (*_SEAT, "round")])
     posed = scope.frame(scope.with_meta(meta).select(*PROBLEM, *meta)) if meta else None
-    pieces = []
+    alike, pieces = twins(scope) if "model" in by else (), []
     for rows in pairs(scope, solo, own, stepwise="round" in by):
+        if alike:
+            rows = scope.frame(told_apart(scope.table(rows), scope, alike))
         if posed is not None:
             rows = rows.add(**posed.select(*meta).take(matches(rows, posed, PROBLEM)).columns)
         group, firsts = groups(rows, ["run", *by])

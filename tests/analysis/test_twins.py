@@ -48,7 +48,8 @@ def test_groups(store, runs, metric):
     assert pairs(found, "model", "value") == [("mock [high]", 1), ("mock [low]", 0)]
 
 
-def test_costs_and_solo_baselines(store):
+def test_flips_costs_and_solo_baselines(store):
+    assert pairs(store.flips(MIXED, by="model"), "model", "pairs") == [("mock [high]", 2), ("mock [low]", 4)]
     costs = store.cost(MIXED, by="model")
     assert pairs(costs, "model", "generations") == [("mock [high]", 4), ("mock [low]", 8)]
     assert pairs(store.rescue(MIXED), "best_model", "best_solo", "rescue") == [("mock [high]", 1, -1)]
