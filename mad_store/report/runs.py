@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from mad_store.analysis.measures.columns import run_columns
 from mad_store.db.handle import fetch_all
 from mad_store.schemas.errors import DamageError, MadError
 
@@ -47,6 +48,7 @@ def gathered(store: Store, runs: list[Run], where: str | None, parser: str | Non
     turns, seats = store.turns, store.seats
     parsers = {} if parser else _by_run(turns.group_by("run").agg(names=turns.parser.collect(distinct=True)))
     seated = _by_run(seats.group_by("run").agg(models=seats.model.collect(order_by="agent")))
+    teams = {name: row["team"] for name, row in run_columns(store.scope(names)).items()}
 
     def whole(run: Run) -> Run:
         name = run["run"]
@@ -61,7 +63,8 @@ def gathered(store: Store, runs: list[Run], where: str | None, parser: str | Non
                 "read_by": parser or ", ".join(sorted(parsers[name].get("names") or ())),
                 "roster": " / ".join(seated[name].get("models") or ()),
                 # Nothing says that two runs without a model's name had the same one.
-                "squad": run["team"] or f"\0{name}",
+                "squad": teams[name] or f"\0{name}",
+                "team": teams[name],
             }
         )
 

@@ -151,7 +151,7 @@ def panels(
             flips.append(about(store.flips(list(own["run"]), solo=solo, **shared)))
     if flips:
         yield from _split("flips", pd.concat(flips, ignore_index=True).loc[lambda rows: rows["pairs"] > 0])
-    sides = (scored["model"].fillna("") + scored["persona"].fillna("")).str.contains("+", regex=False)
+    sides = (scored["team"].fillna("") + scored["persona"].fillna("")).str.contains("+", regex=False)
     if mixed_teams := named(sequential & sides):
         with optional("The plot of influence"):
             won = store.influence(mixed_teams, solo=solo, **shared)

@@ -84,3 +84,9 @@ def test_no_turn_of_the_other_label_is_planted(store):
 def test_no_tier_is_of_two_labels(store):
     with pytest.raises(MadError, match="several labels"):
         store.teams()
+
+
+def test_the_report_sets_no_label_against_the_control_of_another(store, tmp_path):
+    page = store.report(["arm=debate", "arm=control"], output=tmp_path / "r.html").read_text()
+    assert "high-3x2-uniform-control s-debate-q-low" not in page
+    assert "on 2 pairs of runs" in page
