@@ -31,7 +31,7 @@ def picked(parent: Scope, where: str) -> tuple[Scope, bool]:
 
 
 def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Sequence[int]) -> Table:
-    """For each problem that has one, a turn to plant, with the `round` and `step` of the seat's opening.
+    """For each problem that has one, the key of a `lent` turn, and the `round` and `step` that it is to take.
 
     A turn that several runs hold has one chance, and one that the parent holds or drew alike has none.
     """
@@ -43,8 +43,8 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
             WHERE agent = {seat} AND ballot
             QUALIFY row_number() OVER (PARTITION BY problem ORDER BY round) = 1
         ), drawn AS (
-            SELECT o.problem, o.round, o.step, completion, reasoning, overflow OR truncated AS cut_off,
-                md5(concat_ws('/', {literal(str([*seed, seat]))}, o.problem_key, draw)) AS lot
+            SELECT o.problem, o.round, o.step, struct_pack(t.run, t.problem, t.round, t.agent, t.step) AS key,
+                md5_number(concat_ws('/', {literal(str([*seed, seat]))}, o.problem_key, draw)) AS lot
             FROM (
                 FROM lent ANTI JOIN turns AS own USING (problem_key, draw)
                 ANTI JOIN turns AS alike USING (problem_key, seed, prompt_hash)
@@ -52,9 +52,7 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
                 AND o.model IS NOT DISTINCT FROM t.model AND o.persona IS NOT DISTINCT FROM t.persona
             WHERE unaided AND ballot AND NOT edited AND answer IS NOT NULL AND correct = {right}
         )
-        SELECT problem, round, step, unnest(arg_min({{completion: completion, reasoning: reasoning,
-            cut_off: cut_off}}, lot))
-        FROM drawn GROUP BY problem, round, step""",
+        SELECT problem, round, step, arg_min(key, lot) AS lent FROM drawn GROUP BY problem, round, step""",
         lent=told_apart(lenders.turns, lenders, alike),
         seated=told_apart(parent.turns, parent, alike),
     )

@@ -19,7 +19,7 @@ from mad_store.generators.running.transcripts import How, Sitting
 from mad_store.generators.running.variation import Stored
 from mad_store.schemas.events import Event, ProblemEnded, TurnRef, TurnTaken
 
-HELD = 2**26
+HELD = 2**23
 """The bytes of stored turns that stay in memory while runs are resumed, extended or forked."""
 
 TOGETHER = 20_000

@@ -5,7 +5,8 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import groupby
+from contextlib import closing
+from itertools import chain, groupby
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
 
 logger = logging.getLogger(__name__)
+
+_ORIGINAL = "SELECT run FROM runs WHERE parent IS NULL AND NOT assembled"
 
 OF_RUN = (
     *("models", "protocol", "kind", "tags", "max_tokens", "context", "engine", "base_url", "api_key_env"),
@@ -91,7 +94,11 @@ def plan_forks(handle: Handle, forks: Sequence[Fork]) -> tuple[list[Plan], Plann
         one.check()
     stored = {run.run: run for run in handle.events("runs", [run for one in forks for run in one.runs])}
     planner = Planner(one.parent for one in forks)
-    return [plan for one in forks for plan in plan_fork(one, _pick(handle, one), planner, stored)], planner
+    reader = Handle(handle.path)  # DuckDB keeps the memory of its queries until it is closed.
+    with closing(reader.database.con):
+        picks = [_pick(reader, one) for one in forks]
+    plans = (plan_fork(one, picked, planner, stored) for one, picked in zip(forks, picks, strict=True))
+    return list(chain.from_iterable(plans)), planner
 
 
 def _pick(handle: Handle, fork: Fork) -> Picked:
@@ -123,7 +130,7 @@ def _pick(handle: Handle, fork: Fork) -> Picked:
         edits = [read_edits(change.edit, name, problems, handle.events("turns", [name]))] * change.repeats
         _keep(problems, edits[0], name, "--edit changes no turn")
     if change.plant:
-        edits = [_planted(scope, fork, repeat, own, problems) for repeat, own in enumerate(edits)]
+        edits = [_planted(handle, scope, fork, repeat, own, problems) for repeat, own in enumerate(edits)]
     edits = [{problem: own[problem] for problem in problems if problem in own} for own in edits]
     return Picked(sorted(problems.values(), key=attrgetter("position")), edits, by_outcome, facts.ragged)
 
@@ -153,27 +160,31 @@ def _leave_out_unplayable(handle: Handle, fork: Fork, problems: dict[str, Proble
 
 
 def _planted(
-    parent: Scope, fork: Fork, repeat: int, given: Edits, problems: dict[str, ProblemPosed]
+    handle: Handle, parent: Scope, fork: Fork, repeat: int, given: Edits, problems: dict[str, ProblemPosed]
 ) -> Edits:
     """Forks lend nothing, so that a selector which matches this one finds the same turns on resuming."""
     change, name = fork.change, fork.parent.run
     lenders = parent.other(change.from_)
-    originals = [row["run"] for row in lenders.rows(lenders.sql("SELECT run FROM runs WHERE parent IS NULL"))]
+    originals = [row["run"] for row in lenders.rows(lenders.sql(_ORIGINAL))]
     lenders = lenders.narrow(set(originals) - {name})
     if not lenders.names:
-        raise MadError("A plant never comes from the parent or from a fork. Give other runs after --from.")
+        raise MadError("A plant never comes from the parent, a fork or an ensemble. Give --from other runs.")
     if partial := [run for run, facts in lenders.facts.items() if not facts.complete]:
         raise MadError(f"--from selects runs that are partial: {some(partial)}. Finish them first.")
     edits = {problem: dict(own) for problem, own in given.items()}
     for seat, kind in change.plant.items():
         found = set()
         drawn = picking.plants(parent, lenders, seat, right=kind == "right", seed=(change.seed or 0, repeat))
-        for row in fetch(drawn):
-            plant = Edit(row["completion"], row["reasoning"], bool(row["cut_off"]))
-            own = edits.setdefault(row["problem"], {})
-            if own.setdefault(TurnRef(seat, row["round"], row["step"]), plant) is not plant:
-                raise MadError(f"--edit and --plant both replace the opening turn of seat {seat}. Keep one.")
-            found.add(row["problem"])
+        # The texts are read apart: a query that holds them takes several times their size.
+        wanted = {
+            tuple(row["lent"].values()): (row["problem"], row["round"], row["step"]) for row in fetch(drawn)
+        }
+        for turn in handle.events("turns", {run for run, *_ in wanted}):
+            if target := wanted.pop((turn.run, turn.problem, turn.round, turn.agent, turn.step), None):
+                plant = Edit(turn.completion, turn.reasoning, bool(turn.overflow or turn.truncated))
+                if edits.setdefault(target[0], {}).setdefault(TurnRef(seat, *target[1:]), plant) is not plant:
+                    raise MadError(f"--edit and --plant both replace the opening of seat {seat}. Keep one.")
+                found.add(target[0])
         cause = f"--from has no {kind} unaided turn by the model and persona of seat {seat}"
         _keep(problems, found, name, cause, "Make some with `mad run --protocol sample`.")
     return edits
