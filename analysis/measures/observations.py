@@ -214,7 +214,7 @@ def _ranks(column: Column) -> np.ndarray:
 def _series(rows: Frame, name: str) -> pd.Series:
     """Equal texts share one object, which keeps millions of turns small. True and false stay a factor."""
     if rows[name].dtype == bool and not (known := rows.known(name)).all():
-        return pd.Series(np.where(known, rows[name].astype(object), None))
+        return pd.Series(np.where(known, rows[name].astype(object), np.array(None)))
     values = rows.array(name)
     return pd.Series(values, dtype=values.dtype)
 

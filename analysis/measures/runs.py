@@ -169,8 +169,10 @@ class Runs(Source):
             seated |= dict.fromkeys(row["runs"], of_seats(row["seats"]))
         # Runs recorded on either side of an upgrade differ in these.
         parsers: dict[str, list[str]] = defaultdict(list)
-        for row in scope.rows(scope.turns.select("run", "parser").distinct().order_by("parser")):
-            parsers[row["run"]] += filter(None, [row["parser"]])
+        for turns in scope.batches("parser"):
+            for code, parser in sorted(enumerate(turns.texts("parser")), key=lambda one: one[1]):
+                for place in np.flatnonzero(np.bincount(turns["run"][turns["parser"] == code])):
+                    parsers[turns.texts("run")[place]].append(parser)
         found = {}
         shown = (*RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
         for run in scope.rows(scope.runs.select(*shown)):

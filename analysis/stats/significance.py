@@ -19,6 +19,7 @@ RESAMPLES = 10_000
 POWER = 0.8
 _SEED = 42
 _BATCH = 500
+_MOST_EXACT = 50  # Past this many differences, SciPy takes the normal approximation to Wilcoxon's test.
 _FEWEST_FOR_MCNEMAR = 6  # Five problems that all move one way give p = 0.0625.
 
 
@@ -91,13 +92,23 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * float(tail))
 
 
-def over_cells(differences: Floats) -> dict[str, float | None]:
-    """The papers' tests. Wilcoxon's can take half a second, on a dozen cells with ties."""
-    from scipy import stats
+def wilcoxon(differences: Floats) -> float:
+    """The signed-rank test, as SciPy's defaults give it. A dozen cells with ties can take half a second."""
+    if len(differences) <= _MOST_EXACT:
+        from scipy import stats
 
+        return float(stats.wilcoxon(differences).pvalue)
+    moved = differences[differences != 0]
+    _, size, ties = np.unique(np.abs(moved), return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(ties) - (ties - 1) / 2)[size]
+    return 2 * float(special.ndtr(-abs(ranks @ np.sign(moved)) / math.sqrt(ranks @ ranks)))
+
+
+def over_cells(differences: Floats) -> dict[str, float | None]:
+    """The papers' tests."""
     return {
         "p_t": one_way(differences).p,
-        "p_wilcoxon": float(stats.wilcoxon(differences).pvalue),
+        "p_wilcoxon": wilcoxon(differences),
         "p_sign": sign_test(int((differences > 0).sum()), int((differences < 0).sum())),
     }
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from importlib import import_module
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -178,16 +176,6 @@ def tested(compared: Comparison, metric: Spec) -> Row:
     return {"metric": _name(compared.a, metric)} | comparison.over_problems(compared) | _unit(compared.a)
 
 
-@contextmanager
-def _loading_scipy() -> Iterator[None]:
-    """Import SciPy while DuckDB works, since each takes about as long as the other."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(import_module, "scipy.stats")
-        yield
-
-
 def compare(
     handle: Handle,
     a: Selectors,
@@ -231,10 +219,9 @@ def compare(
     if one is other:
         twice = [each.a for each in asked if each.a == each.b]
         warn_about(twice, "on both sides of a pair, where the difference is always 0")
-    with _loading_scipy():
-        pairs = _comparable(one, other, asked, _matched(one, other, asked, options), _name(one, metric))
-        if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
-            log.info("The sides differ in: %s.", in_words(differing))
+    pairs = _comparable(one, other, asked, _matched(one, other, asked, options), _name(one, metric))
+    if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
+        log.info("The sides differ in: %s.", in_words(differing))
     if by_cell:
         own = [name for name in pair if name not in by]
         listing = [((*p.group, *key_of(one.cells[p.a], own)), _cell_row(one, other, p)) for p in pairs]
