@@ -186,6 +186,7 @@ def test_colour_is_only_for_those_who_want_it(printed, monkeypatch):
 
 
 def test_reading_imports_nothing_heavy(store):
+    """Only `show` holds a vote, which takes NumPy and PyArrow."""
     record(store, "r", {"p": [[1, 2]]})
     script = f"""
 import sys
@@ -195,7 +196,8 @@ for args in (["runs"], ["sql", "from runs", "--format", "csv"], ["show", "r", "-
         main([*args, "--store", {str(store.path)!r}])
     except SystemExit as stop:
         assert not stop.code
-assert not (heavy := {{"pandas", "numpy", "pyarrow", "rich.console"}} & set(sys.modules)), heavy
+    unwanted = {{"pandas", "rich.console"}} | (set() if args[0] == "show" else {{"numpy", "pyarrow"}})
+    assert not (heavy := unwanted & set(sys.modules)), (args, heavy)
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
