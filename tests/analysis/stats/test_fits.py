@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from mad_store.db.handle import fetch_all
 from mad_store.schemas.errors import MadError
 from tests.statistics_data import easy_task, observations, write_csv
 
@@ -28,7 +29,9 @@ def assert_matches(found, expected, rel):
 @pytest.fixture
 def fit(store, tmp_path):
     def run(formula, rows=None, **options):
-        return rows(store.fit(formula, data=write_csv(tmp_path / "t.csv", rows or observations()), **options))
+        return fetch_all(
+            store.fit(formula, data=write_csv(tmp_path / "t.csv", rows or observations()), **options)
+        )
 
     return run
 
