@@ -20,7 +20,7 @@ from mad_store.generators.engines.base import Request
 from mad_store.schemas.events import Event
 from tests.scripted import script
 
-STUDIES, PROBLEMS, REPEATS = 600, 30, 2
+STUDIES, PROBLEMS, REPEATS = 1500, 30, 2
 COPIES = 0.4
 SIZES = (10_000, 100_000)
 
