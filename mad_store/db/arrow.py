@@ -54,10 +54,10 @@ def _strings(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
 
 
-def _array(source: Column) -> pa.Array:
+def array(source: Column) -> pa.Array:
     values, known, texts = source
     if texts is not None:
-        codes = _array(Column.of_numbers(values, values >= 0))
+        codes = array(Column.of_numbers(values, values >= 0))
         return pa.DictionaryArray.from_arrays(codes, _strings(texts or [""]), safe=False)
     if values.dtype == object:
         return pa.array(values.tolist())
@@ -68,7 +68,7 @@ def _array(source: Column) -> pa.Array:
 
 def stream(frame: Frame) -> Any:
     """For DuckDB to scan once."""
-    arrays = [_array(one) for one in frame.columns.values()]
+    arrays = [array(one) for one in frame.columns.values()]
     return pa.Table.from_arrays(arrays, names=list(frame.columns)).__arrow_c_stream__()
 
 

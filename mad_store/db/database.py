@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from mad_store.analysis.frames import Frame
     from mad_store.db.backend import Backend
     from mad_store.db.files import Files
+    from mad_store.db.labels import Functions
 
 
 @contextlib.contextmanager
@@ -76,6 +77,12 @@ class Database:
 
         self.con.register_filesystem(files := Files())
         return files
+
+    @cached_property
+    def labels(self) -> Functions:
+        from mad_store.db.labels import Functions
+
+        return Functions(self.con)
 
     @cached_property
     def backend(self) -> Backend:

@@ -25,20 +25,17 @@ class Files(fsspec.AbstractFileSystem):
         self._parts: weakref.WeakKeyDictionary[Snapshot, dict[str, Part]] = weakref.WeakKeyDictionary()
 
     def add(self, snapshot: Snapshot) -> None:
-        self._parts[snapshot] = {
-            _path(snapshot, part): part for table in TABLES for part in snapshot.parts[table]
-        }
+        self._parts[snapshot] = {_path(part): part for table in TABLES for part in snapshot.parts[table]}
 
     def _find(self, path: str) -> tuple[Snapshot, Part]:
         return next((snapshot, parts[path]) for snapshot, parts in list(self._parts.items()) if path in parts)
 
     def open(self, path: str, *_: Any, **__: Any) -> Any:
         snapshot, part = self._find(path)
-        return snapshot.labelled[part.name].open() if part.table == "turns" else snapshot.open(part)
+        return snapshot.open(part)
 
     def size(self, path: str) -> int:
-        snapshot, part = self._find(path)
-        return snapshot.labelled[part.name].size if part.table == "turns" else part.size
+        return self._find(path)[1].size
 
     def glob(self, path: str, **_: Any) -> list[str]:
         return [path]
@@ -47,24 +44,29 @@ class Files(fsspec.AbstractFileSystem):
         return datetime.datetime(2000, 1, 1)  # A name is never reused, so cached footers stay valid.
 
 
-def _path(snapshot: Snapshot, part: Part) -> str:
-    return f"mad://{snapshot.labelled[part.name].name if part.table == 'turns' else part.name}"
+def _path(part: Part) -> str:
+    return f"mad://{part.name}"
 
 
-def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None, *, filled: bool = True) -> str:
+def scan(
+    snapshot: Snapshot,
+    table: str,
+    parts: Sequence[Part] | None = None,
+    *,
+    filled: bool = True,
+    more: str = "",
+) -> str:
     """A table's files, or some, read by column name. What an older file lacks takes its default.
 
-    So does a member of a list's structs, which is slow, unless it need not be `filled`.
+    So does a member of a list's structs, which is slow, unless it need not be `filled`. `more` columns
+    may read the files by the alias `scanned`.
     """
     declared = fields(TABLES[table].event)
     columns = [(field.name, sql_type(field.type), _default(field)) for field in declared]
-    if table == "turns":
-        labels = snapshot.labels.values()
-        columns += [(one.name, "DOUBLE" if one.type == "number" else "VARCHAR", "NULL") for one in labels]
     if not (parts := snapshot.parts[table] if parts is None else parts):
         blank = ", ".join(f"NULL::{kind} AS {views.identifier(name)}" for name, kind, _ in columns)
-        return f"(SELECT {blank} WHERE false)"
-    paths = ", ".join(views.literal(_path(snapshot, part)) for part in parts)
+        return f"(SELECT {blank}, {more} WHERE false)"
+    paths = ", ".join(views.literal(_path(part)) for part in parts)
     layout = ", ".join(
         f"{views.literal(name)}: {{name: {views.literal(name)}, type: '{kind}', default_value: {value}}}"
         for name, kind, value in columns
@@ -81,7 +83,8 @@ def scan(snapshot: Snapshot, table: str, parts: Sequence[Part] | None = None, *,
             ]
         )
     ]
-    return f"(SELECT * REPLACE ({', '.join(updated)}) FROM {files})" if filled and updated else files
+    replaced = f"REPLACE ({', '.join(updated)})" if filled and updated else ""
+    return f"(SELECT * {replaced}, {more} FROM {files} AS scanned)" if replaced or more else files
 
 
 def _default(field: msgspec.inspect.Field) -> str:

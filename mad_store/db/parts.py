@@ -1,8 +1,11 @@
 """Columns of turns straight from a snapshot's parts, which hold them in order and with text as codes."""
 
+from __future__ import annotations
+
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from pyarrow._parquet import ParquetReader  # pyarrow.parquet also imports every cloud filesystem.
@@ -14,12 +17,15 @@ from mad_store.log.snapshot import Snapshot
 from mad_store.schemas.events import TurnTaken
 from mad_store.schemas.tables import default, fields, sql_type
 
+if TYPE_CHECKING:
+    from mad_store.db.labels import Labels
+
 _DTYPES = {"VARCHAR": np.int32, "BIGINT": np.int64, "DOUBLE": np.float64, "BOOLEAN": np.bool_}
 READABLE = {field.name: field for field in fields(TurnTaken) if sql_type(field.type) in _DTYPES}
 
 
 def _absent(snapshot: Snapshot, name: str, size: int) -> Column:
-    """A column that an older file lacks, or a label that no turn has."""
+    """A column that an older file lacks, or a label of no turns."""
     if name in READABLE:
         kind, value = sql_type(READABLE[name].type), default(READABLE[name])
     else:
@@ -29,22 +35,33 @@ def _absent(snapshot: Snapshot, name: str, size: int) -> Column:
     return Column(np.full(size, value or 0, _DTYPES[kind]), np.zeros(size, bool) if value is None else None)
 
 
-def _rows(snapshot: Snapshot, part: Part, runs: dict[str, int], columns: Sequence[str]) -> Iterator[Frame]:
-    """One part's rows of some runs, a row group at a time. Other row groups are not read."""
+def opened(snapshot: Snapshot, part: Part, coded: Sequence[str] = ()) -> ParquetReader:
+    """The texts of the `coded` columns are read as codes."""
     file, source = ParquetReader(), snapshot.open(part)
     file.open(source)
-    leaves = {path[0]: place for place, path in enumerate(file.column_paths)}
-    stored = [leaves[name] for name in columns if name in leaves]
-    file.open(source, metadata=file.metadata, read_dictionary=stored, pre_buffer=False)
-    labelled = snapshot.labelled[part.name]
-    labels = {one.name: labelled.column(one.name) for one in labelled.labels if one.name in columns}
-    codes = np.array([runs.get(run, -1) for run in part.runs], np.int32).repeat(list(part.runs.values()))
+    places = [place for place, path in enumerate(file.column_paths) if path[0] in coded]
+    file.open(source, metadata=file.metadata, read_dictionary=places, pre_buffer=False)
+    return file
+
+
+def group_edges(file: ParquetReader) -> list[int]:
     sizes = (file.metadata.row_group(group).num_rows for group in range(file.num_row_groups))
-    for group, (start, stop) in enumerate(itertools.pairwise([0, *itertools.accumulate(sizes)])):
+    return [0, *itertools.accumulate(sizes)]
+
+
+def rows(
+    snapshot: Snapshot, part: Part, runs: dict[str, int], columns: Sequence[str], labels: Labels | None = None
+) -> Iterator[Frame]:
+    """One part's rows of some runs, a row group at a time. Other row groups are not read."""
+    file = opened(snapshot, part, columns)
+    stored = [place for place, path in enumerate(file.column_paths) if path[0] in columns]
+    added = {name: labels.column(part, name) for name in columns if labels and name in snapshot.labels}
+    codes = np.array([runs.get(run, -1) for run in part.runs], np.int32).repeat(list(part.runs.values()))
+    for group, (start, stop) in enumerate(itertools.pairwise(group_edges(file))):
         if not len(wanted := np.flatnonzero(codes[start:stop] >= 0)):
             continue
         frame = arrow.from_arrow(file.read_row_group(group, stored, use_threads=False))
-        frame = frame.add(**{name: arrow.column(values[start:stop]) for name, values in labels.items()})
+        frame = frame.add(**{name: arrow.column(values[start:stop]) for name, values in added.items()})
         absent = {name: _absent(snapshot, name, stop - start) for name in columns if name not in frame}
         together = wanted[-1] - wanted[0] == len(wanted) - 1
         yield frame.add(run=codes[start:stop], **absent).take(
@@ -58,6 +75,7 @@ def read(
     names: Sequence[str],
     columns: Sequence[str],
     key: Sequence[str],
+    labels: Labels | None,
 ) -> Frame:
     """The turns of some runs, from the parts that hold them, in order of run and then of `key`."""
     runs = {name: code for code, name in enumerate(names)}
@@ -66,7 +84,9 @@ def read(
     wanted = [name for name in dict.fromkeys([*columns, *(key if scattered else ())]) if name != "run"]
     none = Frame({name: _absent(snapshot, name, 0) for name in wanted}).add(run=np.zeros(0, np.int32))
     in_order = sorted(parts, key=lambda part: next(iter(part.runs)))
-    frame = Frame.concat([none, *(rows for part in in_order for rows in _rows(snapshot, part, runs, wanted))])
+    frame = Frame.concat(
+        [none, *(one for part in in_order for one in rows(snapshot, part, runs, wanted, labels))]
+    )
     if (frame["run"][1:] < frame["run"][:-1]).any():
         frame = frame.take(np.argsort(frame["run"], kind="stable"))
     if scattered:

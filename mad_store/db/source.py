@@ -33,6 +33,7 @@ class Source:
     def __init__(self, database: Database, snapshot: Snapshot) -> None:
         self.database, self.snapshot = database, snapshot
         database.files.add(snapshot)
+        self._labels = database.labels.add(snapshot) if snapshot.labels else None
         problems, turns, endings = map(snapshot.counts, ("problems", "turns", "endings"))
         live = {run for entry in snapshot.manifest.journals if entry.scope == "turns" for run in entry.runs}
         sizes = [
@@ -151,7 +152,8 @@ class Source:
         """SQL for some runs' events, which names only the files that hold them."""
         parts = self._parts(table, runs)
         others = {run for part in parts for run in part.runs}.difference(runs)
-        return f"(FROM {scan(self.snapshot, table, parts)} WHERE {views.among(runs, others)})"
+        labels = self._labels.sql(parts) if self._labels and table == "turns" else ""
+        return f"(FROM {scan(self.snapshot, table, parts, more=labels)} WHERE {views.among(runs, others)})"
 
     def select(self, view: str, runs: Sequence[str], parser: str | None = None) -> str:
         """SQL for a view's rows of some runs."""
@@ -195,7 +197,7 @@ class Source:
         if as_stored and all(name in parts.READABLE or name in self.snapshot.labels for name in columns):
             steps = ["step"] * any(self.facts[run].irregular for run in runs)
             key = ["problem", "round", "agent", *steps]
-            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns, key)
+            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns, key, self._labels)
         named = ", ".join(map(views.identifier, dict.fromkeys(("run", *columns))))
         order = ", ".join(TABLES["turns"].key)
         frame = self.database.frame(

@@ -86,15 +86,14 @@ def described(name: str, table: str, rows: pa.Table, content: pa.Buffer) -> Part
 
 def _labels(rows: pa.Table) -> Iterator[Label]:
     kind = pc.if_else(rows["text"].is_valid(), "text", pc.if_else(rows["number"].is_valid(), "number", None))
-    rows = rows.append_column("type", kind).append_column("width", pc.binary_length(rows["text"]))
+    rows = rows.append_column("type", kind)
     keys = ["name", "type", "source", "model"]
-    totals = rows.group_by([*keys, "run"]).aggregate([("width", "max"), ("width", "sum"), ([], "count_all")])
+    totals = rows.group_by([*keys, "run"]).aggregate([([], "count_all")])
     groups = defaultdict(list)
     for row in totals.sort_by("run").to_pylist():
         groups[tuple(row[key] for key in keys)].append(row)
     for (name, type, source, model), group in groups.items():
-        widest, size = (total(row[f"width_{total.__name__}"] or 0 for row in group) for total in (max, sum))
-        yield Label(name, type, source, model, {row["run"]: row["count_all"] for row in group}, widest, size)
+        yield Label(name, type, source, model, {row["run"]: row["count_all"] for row in group})
 
 
 def distinct(file: CheckedFile, column: str) -> list[str]:

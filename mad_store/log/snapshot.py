@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,9 +19,6 @@ from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Journal, Label, Manifest, Part
 from mad_store.schemas.errors import DamageError, MadError
 from mad_store.schemas.tables import TABLES
-
-if TYPE_CHECKING:
-    from mad_store.log.labelled import LabelledPart
 
 SMALL = 2 * 2**20
 """Readers hold parts up to this size in memory, so such a part can be deleted as soon as it is retired."""
@@ -58,13 +55,6 @@ class Snapshot:
             for label in part.labels:
                 pieces[label.name].append(label)
         return {name: _whole(pieces[name]) for name in sorted(pieces)}
-
-    @cached_property
-    def labelled(self) -> dict[str, LabelledPart]:
-        """Each part of `turns`, by its name, with the labels of its runs as further columns."""
-        from mad_store.log.labelled import LabelledPart
-
-        return {part.name: LabelledPart(self, part) for part in self.parts["turns"]}
 
     def events(self, table: str, runs: Iterable[str]) -> Iterator[Any]:
         """The events of some runs in the order of their key, streamed."""
@@ -103,12 +93,7 @@ def _whole(pieces: Sequence[Label]) -> Label:
     runs: Counter[str] = Counter()
     for piece in pieces:
         runs.update(piece.runs)
-    return replace(
-        max(pieces, key=lambda piece: (piece.type or "", piece.model or "")),
-        runs=dict(runs),
-        widest=max(piece.widest for piece in pieces),
-        size=sum(piece.size for piece in pieces),
-    )
+    return replace(max(pieces, key=lambda piece: (piece.type or "", piece.model or "")), runs=dict(runs))
 
 
 def absent(root: Path, listed: Manifest) -> dict[str, str]:
