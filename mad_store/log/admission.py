@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -97,6 +98,15 @@ def label_clashes(sides: Iterable[Snapshot], *more: Label) -> Iterator[tuple[tup
                 break
 
 
+def check_labels(current: Manifest, new: Sequence[Label]) -> Manifest:
+    """A commit's condition: no other process has given the names of these labels another meaning."""
+    names = {label.name.lower() for label in new}
+    rivals = (label for label in current.labels() if label.name.lower() in names)
+    for _, cause in label_clashes((), *rivals, *new):
+        raise Conflict(cause)
+    return current
+
+
 def new_tags(snapshot: Snapshot, events: Iterable[Event], runs: Collection[str]) -> Iterator[Event]:
     """The tags that these stored runs never had. Repeating a command must not undo a later `mad tag`."""
     history = list(snapshot.events("amendments", runs))
@@ -140,6 +150,17 @@ def open_writer(
                 return Writer(stage, condition, runs, scope, shard)
         except Conflict:
             continue
+
+
+def open_labeller(log: Log, label: Label, runs: Sequence[str], shard: tuple[int, int]) -> Writer:
+    """Claim `runs` for a label, and its name in the whole store."""
+    compaction.seal_abandoned(log.root)
+    try:
+        with Stage(log.root) as stage:
+            check = partial(check_labels, new=[label])
+            return Writer(stage, check, runs, f"label:{label.name}", shard, label)
+    except Conflict as clash:
+        raise MadError(f"{clash} A name stands for one set of values: give these another --name.") from None
 
 
 def amend(log: Log, events: Iterable[Event]) -> None:

@@ -36,9 +36,6 @@ class Label(Struct, frozen=True):
     model: str | None
     runs: dict[str, int]
     """Rows per run."""
-    widest: int = 0
-    size: int = 0
-    """The bytes of its longest text, and of all."""
 
     @property
     def labeller(self) -> str:
@@ -64,7 +61,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
         return self.segments[-1][0]
 
 
-class Journal(Struct, frozen=True):
+class Journal(Struct, frozen=True, omit_defaults=True):
     """A writer's file, and the turns or verdicts that it alone may add."""
 
     name: _FileName
@@ -73,6 +70,8 @@ class Journal(Struct, frozen=True):
     scope: str
     shard: tuple[int, int]
     closed: bool = False
+    label: Label | None = None
+    """What it adds, if labels: their name is taken before any is stored."""
 
 
 class Manifest(Struct, frozen=True):
@@ -86,6 +85,11 @@ class Manifest(Struct, frozen=True):
 
     def names(self) -> set[str]:
         return {part.name for part in self.parts} | {entry.name for entry in self.journals}
+
+    def labels(self) -> list[Label]:
+        """Those that are sealed, and those that are being written."""
+        coming = (entry.label for entry in self.journals if entry.label)
+        return [*(label for part in self.parts for label in part.labels), *coming]
 
 
 class _Envelope(Struct):

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from mad_store.log import admission, agreement, compaction, parts, renaming
@@ -26,6 +26,9 @@ Added = dict[str, Counter[str]]
 def ingest(log: Log, events: Iterable[Event]) -> dict[str, bool]:
     """Store whole runs, all or none. Tells for each whether it is new. A stored one may gain labels."""
     before = log.snapshot()
+    if any(entry.label for entry in before.manifest.journals):
+        compaction.seal_abandoned(log.root)
+        before = log.snapshot()
     stored = before.counts("runs")
     names: dict[str, None] = {}
     with Stage(log.root) as fresh, Stage(log.root) as again:
@@ -44,14 +47,30 @@ def ingest(log: Log, events: Iterable[Event]) -> dict[str, bool]:
             raise MadError(f"{clashes} Nothing was added. A name stands for one thing: {way_out}.")
         if grown := staged.runs():
             try:
-                fresh.commit(admission.unchanged(before, grown, ("runs", "labels")))
+                fresh.commit(_undisturbed(before, staged, grown, ("runs", "labels")))
             except Conflict:
                 raise MadError(
-                    f"Another process has just stored a run among {some(names)}. Nothing was added. "
-                    "Run the command again."
+                    f"Another process is storing a run among {some(names)}, or one of their labels. "
+                    "Nothing was added. Run the command again when it has finished."
                 ) from None
             compaction.tidy(log.root)
     return {run: run not in stored for run in names}
+
+
+def _undisturbed(
+    before: Snapshot, staged: Snapshot, runs: set[str], tables: Collection[str]
+) -> Callable[[Manifest], Manifest]:
+    """A commit's condition: no other process writes to these runs, or takes the names of the new labels."""
+    unchanged = admission.unchanged(before, runs, tables)
+    labels = [label for part in staged.parts["labels"] for label in part.labels]
+
+    def check(current: Manifest) -> Manifest:
+        journals = (*current.journals, *before.manifest.journals)
+        if any(runs.intersection(entry.runs) for entry in journals if entry.label or "turns" in tables):
+            raise Conflict
+        return admission.check_labels(unchanged(current), labels)
+
+    return check
 
 
 def _noting(events: Iterable[Event], names: dict[str, None]) -> Iterator[Event]:
@@ -153,23 +172,13 @@ def merge(log: Log, others: Sequence[Snapshot]) -> Added:
             for table in TABLES:
                 for run, count in side.counts(table).items():
                     union.added[run][table] += 0 if run in shared else count
-        grown = {run for run, rows in union.added.items() if rows.total()}
-        unchanged = admission.unchanged(sides[0], grown, TABLES)
-
-        def check(current: Manifest) -> Manifest:
-            if any(
-                grown.intersection(entry.runs) for entry in (*current.journals, *sides[0].manifest.journals)
-            ):
-                raise Conflict
-            return unchanged(current)
-
-        if grown:
+        if grown := {run for run, rows in union.added.items() if rows.total()}:
             try:
-                stage.commit(check)
+                stage.commit(_undisturbed(sides[0], stage.snapshot(), grown, TABLES))
             except Conflict:
                 raise MadError(
-                    f"Another process is writing to a run among {some(grown)}. Nothing was added. "
-                    "Merge when it has finished."
+                    f"Another process is writing to a run among {some(grown)}, or one of their labels. "
+                    "Nothing was added. Merge when it has finished."
                 ) from None
             union.lives.tell()
             compaction.tidy(log.root)

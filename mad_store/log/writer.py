@@ -12,7 +12,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from mad_store.log import compaction, files, journal, manifest, owners
-from mad_store.log.manifest import Conflict, Journal, Manifest
+from mad_store.log.manifest import Conflict, Journal, Label, Manifest
 from mad_store.log.staging import Stage
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import Event
@@ -42,9 +42,10 @@ class Writer:
         runs: Sequence[str],
         scope: str,
         shard: tuple[int, int],
+        label: Label | None = None,
     ) -> None:
         self._root, self._process = stage.root, os.getpid()
-        self._entry = Journal("", owners.me(), tuple(runs), scope, shard)
+        self._entry = Journal("", owners.me(), tuple(runs), scope, shard, label=label)
         self._pending: list[Event] = []
         self._appended = self._written = self._checked = 0
         self._hurry = self._closing = False

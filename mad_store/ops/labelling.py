@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.db.handle import Handle, Selectors
+from mad_store.schemas.columns import label_name_fault
 from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.events import TurnLabelled
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from mad_store.generators.labelling.turns import Key, Turn, Value
     from mad_store.generators.running.scheduler import Progress
     from mad_store.log.snapshot import Snapshot
+    from mad_store.log.writer import Writer
     from mad_store.schemas.functions import Spec
 
 logger = logging.getLogger(__name__)
@@ -39,7 +41,8 @@ class _Labelling:
 
     def __init__(self, handle: Handle, runs: Selectors, name: str, shard: tuple[int, int]) -> None:
         self.handle, self.name, self.shard = handle, name, shard
-        self.check("", None)
+        if fault := label_name_fault(name):
+            raise MadError(f"A label cannot be called {name!r}: {fault}. Choose another --name.")
         self.runs, snapshot = set(handle.scope(runs).names), handle.log.snapshot()
         self.type = snapshot.labels[name].type if name in snapshot.labels else None
         self.lenders = {
@@ -54,22 +57,14 @@ class _Labelling:
             )
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def check(self, source: str, type: Any) -> None:
+    def writer(self, source: str, type: Any) -> Writer:
         from mad_store.log import admission
         from mad_store.log.manifest import Label
-        from mad_store.schemas.columns import label_name_fault
 
-        if fault := label_name_fault(self.name):
-            raise MadError(f"A label cannot be called {self.name!r}: {fault}. Choose another --name.")
-        sides = [self.handle.log.snapshot()] if source else []
-        for _, cause in admission.label_clashes(sides, Label(self.name, type, source, None, {})):
-            raise MadError(f"{cause} A name stands for one set of values: give these another --name.")
+        label = Label(self.name, type, source, None, {})
+        return admission.open_labeller(self.handle.log, label, sorted(self.runs), self.shard)
 
-    def writer(self, source: str, type: str | None) -> Any:
-        self.check(source, type)
-        return self.handle.writer((), sorted(self.runs), scope=f"label:{self.name}", shard=self.shard)
-
-    def recorder(self, writer: Any, source: str, model: str | None = None) -> Callable[[Any, _Said], None]:
+    def recorder(self, writer: Writer, source: str, model: str | None = None) -> Callable[[Any, _Said], None]:
         def record(place: tuple[str, Key], said: _Said) -> None:
             run, (problem, round, agent, step) = place
             number, text = (None, said.value) if isinstance(said.value, str) else (said.value, None)
@@ -231,10 +226,9 @@ def _from_file(work: _Labelling, path: Path, *, selected: bool) -> Table:
                 for key, value in file.labels(run, turns[run], earlier):
                     yield run, key, value, key in earlier
 
-    work.check(source, file.type)
-    for _ in values():  # The whole file is checked before any of it is stored.
-        pass
     with work.writer(source, file.type) as writer:
+        for _ in values():  # The whole file is checked before any of it is stored.
+            pass
         record = work.recorder(writer, source)
         for run, key, value, earlier in values():
             if earlier or value is None:

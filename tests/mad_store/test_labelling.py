@@ -208,6 +208,26 @@ def test_shards_merge_and_a_name_keeps_one_meaning(store, keys, tmp_path):
     assert store.verify().count().execute() == 0
 
 
+def test_a_name_is_taken_before_its_first_value_is_stored(store, keys, tmp_path):
+    other = Store(tmp_path / "other.mad")
+    marks = table(tmp_path / "m.csv", "size", dict.fromkeys(write(other, "c", [0]), 1))
+    other.label(name="size", from_=marks)
+    other.export(output=tmp_path / "c.jsonl")
+
+    def slow(turns):
+        rival = Store(store.path)
+        for run, name in (("a", "size"), ("b", "size"), ("b", "Size")):
+            with pytest.raises(MadError, match="another --name"):
+                rival.label(run, name=name, function=lengths)
+        for take in (lambda: rival.merge(other.path), lambda: rival.import_(tmp_path / "c.jsonl")):
+            with pytest.raises(MadError, match="Nothing was added"):
+                take()
+        return [7] * len(turns)
+
+    store.label("a", name="size", function=slow)
+    assert values(store, "size") == {key: 7 if key[0] == "a" else None for key in keys}
+
+
 def test_two_copies_that_labelled_one_turn_differently_keep_both(store, tmp_path):
     write(store, "a", [0])
     laptop = Store(shutil.copytree(store.path, tmp_path / "laptop"))
