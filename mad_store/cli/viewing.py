@@ -1,6 +1,5 @@
 """`mad view`."""
 
-import gc
 from typing import Annotated, Any
 
 import typer
@@ -27,5 +26,4 @@ def view(
       mad view task=gsm8k --rule majority
       mad view status=partial --follow
     """
-    gc.set_threshold(20_000)  # `main` puts off collecting garbage, which suits only a short command.
     open_store(store).view(runs, follow=follow, **options)
