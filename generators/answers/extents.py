@@ -5,7 +5,7 @@ import re
 from mad_store.generators.answers.formulas import depths, split
 from mad_store.generators.answers.languages import LETTER, any_of
 from mad_store.generators.answers.markup import FUNCTION
-from mad_store.generators.answers.numerals import NUMBER_WORD
+from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD
 from mad_store.generators.answers.prose import REACH, line_end, pattern, sentence_start
 
 OR = rf",? ?(?<![{LETTER}])(?:or\b(?: maybe| possibly| perhaps)? ?|{any_of('or')} ?(?=[-\d$\\]))"
@@ -17,15 +17,15 @@ _NAME = r"[*$]*+[A-Za-z][A-Za-z_ ]{0,30}+\**(?==)"
 _PARTS = (
     AND,
     OR,
-    rf"\d(?: ?(?i:{NUMBER_WORD})|[':\xa0\u2009\u202f](?=\d))?|\.(?=[\d$]|\\overline)|,(?=\S)",
+    rf"\d(?: ?(?i:{NUMBER_WORD})|(?:[':\xa0\u2009\u202f]| : |分[之の])(?=\d))?|\.(?=[\d$]|\\overline)|,(?=\S)",
     r"[-+*/^_=<>&|!%$(){}\[\] ~€£¥₹°±×·÷−–≈≤≥≠√π∞∪∈⁻⁰¹²³⁴-⁹¼-¾⅐-⅞]",
-    r"\\(?:text[a-z]*+|mbox|math[a-z]++|begin|end) ?\{[^{}]*+\}|\\[a-zA-Z]++|\\.",
-    rf"(?:{FUNCTION}|infinity|negative|USD?|EUR|GBP|INR|CHF|Rs\.?)(?![a-z])",
+    r"\\(?:text[a-z]*+|mbox|math[a-z]++|begin|end|color) ?\{[^{}]*+\}|\\(?:angle|triangle) [A-Z]{1,3}|\\[a-zA-Z]++|\\.",
+    rf"(?:{FUNCTION}|infinity|USD?|EUR|GBP|INR|CHF|Rs\.?)(?![a-z])|(?<!\d ){MINUS}(?= ?\d)",
     # Letters that touch a number or a sign: `2ab`, `cm^2`, `9 eggs * 2`, `ab + 1`.
     r"(?<=[\d^_})])[a-z]{1,3}+(?![a-z])|[a-z]{2,12}+(?=\^| [-+*×/=] \\?\$?\d)|[a-z]{2,3}+(?= ?[+=])",
     r"(?:(?<=[{(*/+-])|(?<=[-+=] )|(?<=pi ))[a-z]{2,3}+(?![a-z]| [a-z]{2})",
     # A letter alone, unless it is an initial, the article or the pronoun.
-    rf"[a-zA-Z](?![{LETTER}'’#]|\+\+|[.-] ?[{LETTER}]{{2}}|\. ?[A-Za-z]\.)"
+    rf"[a-zA-Z](?![{LETTER}'’#₀-₉]|\+\+|[.-] ?[{LETTER}]{{2}}|\. ?[A-Za-z]\.)"
     rf"(?!(?<=[aAI]) (?!and|or|because)[{LETTER}]{{2}})",
 )
 _FORMULA = pattern(rf"(?:{_NAME})?(?:{'|'.join(_PARTS)}){{1,{REACH}}}+", cased=True)

@@ -18,8 +18,9 @@ from mad_store.generators.answers.values import short_answer, stated_value
 
 _CLOSING_LABEL = re.compile(r"(?:\n|[.:!?][*)]* )[ *]*\(([A-Za-z])\)[*.]*\Z")
 _HEADINGS = words("question", "Question", "Q", "Problem", "Human", "User")
-_HEADING = rf"(?:(?:{'|'.join(_HEADINGS)}) ?:|\[Question\])"
-_NEW_QUESTION = re.compile(rf"\n(?=[{''.join(word[0] for word in _HEADINGS)}\[]){_HEADING}")
+_WORD = "|".join(_HEADINGS)
+_HEADING = rf"(?:(?P<plain>(?:{_WORD}) ?:|\[Question\])|[*# ]*+(?:{_WORD})(?: \d+)?\**+[:\n])"
+_NEW_QUESTION = re.compile(rf"\n(?=[*# ]{{0,8}}+[{''.join(word[0] for word in _HEADINGS)}\[]){_HEADING}")
 _OPENS_WITH_ONE = re.compile(rf"\s*{_HEADING}")
 
 
@@ -34,11 +35,14 @@ def parse(completion: str, kind: str, choices: Choices, *, cut_off: bool, has_go
     """The answer that a turn ends on. With no gold to tell its kind, a text problem may be a numeric one."""
     offset, text = masked("" if kind == "essay" else completion)
     kind = "math" if kind == "text" and not has_gold else kind
+    text = text.replace(".Human:", "\nHuman:")
     parts = [(text, cut_off)]
     # A model that goes on to ask itself a new question had finished, unless it asks and answers throughout.
     if (asks := _NEW_QUESTION.search(text)) and not _OPENS_WITH_ONE.match(text):
         before = text[: asks.start()].rstrip()
-        parts[:0] = [] if before.endswith(":") else [(before, False)]
+        # `**Problem:**` may only restate the problem, so it ends the turn after an explicit answer alone.
+        if not before.endswith(":"):
+            parts.insert(0, (before, False) if asks["plain"] else (before + "\n.", True))
     for part, cut in parts:
         for own in own_words(part):
             for how, found in _readings(own, kind, choices, cut_off=cut):

@@ -24,9 +24,15 @@ _PROSE = re.compile(
     rf"(?<![\\{LETTER}])(?!{FUNCTION}+[a-z]?(?![a-z]))(?:[{LETTER}]{{4}}|[{LETTER}]{{2,}} +[{LETTER}])"
 )
 _DATE = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+")
-_NAME = pattern(r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\))?|\([a-z](?:, ?[a-z])+\)")
+# What a value is given to: `a_1`, `f(3)`, `(x, y)`, `|z|` or `m + n`. A sum with x, y or z is a line or a plane.
+_NAME = pattern(
+    r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\)|(?<=\b[a-w])\([-\d, ]+\))?"
+    r"|\([a-z](?:, ?[a-z])+\)|\|[a-wz]\||[a-w](?: ?\+ ?[a-w])+"
+)
+_SET_BUILDER = re.compile(r"\\\{ ?[a-z](?: ?= ?\(-oo, oo\))? ?[|:](.+)\\\}")
+_ALL_BUT = re.compile(r"[a-z] ?≠([^,≠a-z]+)|\(-oo, oo\) ?(?:\\setminus|\\backslash|-) ?\\\{([^,]+)\\\}")
 _VARIABLE = re.compile(rf"(?<![\\a-z])(?!{FUNCTION}|x \d)[a-z]{{1,2}}\b")
-_MATRIX = re.compile(r"\\begin\{[pb]?matrix\}(.*[^; ].*)\\end\{[pb]?matrix\}")
+_MATRIX = re.compile(r"([^=,;]*?)\\begin\{[pb]?matrix\}(.*[^; ].*)\\end\{[pb]?matrix\}")
 _LONGEST = 400
 
 
@@ -64,19 +70,19 @@ def maths_key(text: str) -> str:
         raise NotMathsError
     if matrix := _MATRIX.fullmatch(text):
         rows = [
-            [maths_key(cell.strip()) for cell in row.split("&")]
-            for row in matrix[1].split(";")
+            [maths_key(f"{matrix[1]}({cell})" if matrix[1] else cell.strip()) for cell in row.split("&")]
+            for row in matrix[2].split(";")
             if row.strip()
         ]
         if len(rows) == 1 or len(rows[0]) == 1:
             return f"({', '.join(cell for row in rows for cell in row)})"
         return "[" + ", ".join(f"[{', '.join(row)}]" for row in rows) + "]"
+    if builder := _SET_BUILDER.fullmatch(text):
+        return maths_key(builder[1].strip())
+    if hole := _ALL_BUT.fullmatch(text):
+        return maths_key("(-oo, {0}) ∪ ({0}, oo)".format(hole[1] or hole[2]))
     if len(items := _items(text)) > 1:
-        named = dict(sides for item in items if len(sides := split(item, "=")) == 2)
-        if len(named) == len(items) and all(map(_NAME.fullmatch, named)):  # `x = 2, y = 3` is a point.
-            return f"({', '.join(maths_key(named[name]) for name in sorted(named))})"
-        either = " or " in text and all(re.search("[<>≤≥]", item) for item in items)
-        return _joined(" ∪ " if either else ", ", items)
+        return _list(items, either=" or " in text)
     if len(sides := split(text, "[=≈]")) > 1:
         return _equation(sides, approximate="≈" in text)
     if len(parts := split(text, "∪")) > 1:
@@ -88,7 +94,9 @@ def maths_key(text: str) -> str:
         if text.startswith(("{", "\\{")):
             return maths_key(inner)
         if text[0] != "\\" and len(items := _items(inner)) > 1:
-            return text[0] + ", ".join(map(maths_key, items)) + text[-1]
+            keys = ", ".join(map(maths_key, items))
+            vector = len(items) > 2 and keys[0] != "["  # Only two numbers can bound an interval.
+            return f"({keys})" if vector else text[0] + keys + text[-1]
     if "±" in text:
         return _joined(", ", [text.replace("±", sign, 1) for sign in "+-"])
     return _expression(text)
@@ -96,6 +104,22 @@ def maths_key(text: str) -> str:
 
 def _items(text: str) -> list[str]:
     return [text] if "matrix" in text else split(text, f"{_AND}|[;,]")
+
+
+def _list(items: list[str], *, either: bool) -> str:
+    """A point such as `x = 2, y = 3`, the bounds of an interval, or else a set of solutions."""
+    named = dict(sides for item in items if len(sides := split(item, "=")) == 2)
+    if len({name.partition("_")[0] for name in named}) == len(items) and all(map(_NAME.fullmatch, named)):
+        return f"({', '.join(maths_key(named[name]) for name in sorted(named))})"
+    if not all(re.search("[<>≤≥]", item) for item in items):
+        return _joined(", ", items)
+    key = _joined(" ∪ " if either else ", ", items)
+    between = re.fullmatch(r"\(-oo, ([^,]+), ([^,]+), oo\)", key)
+    if between and len({*re.findall("[a-z]", "".join(items))}) == 1:
+        low, high = rational(between[2][1:]), rational(between[1][:-1])
+        if low is not None and high is not None:
+            return f"{between[2]}, {between[1]}" if low < high else _joined(" ∪ ", items)
+    return key
 
 
 def _joined(joint: str, items: list[str]) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from unicodedata import normalize
 
-from mad_store.generators.answers.numerals import NUMBER_WORD
+from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD
 
 FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|abs|pi|oo)"
 _MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
@@ -19,7 +19,7 @@ _SIGNS = {
     "*": r"\\cdot|\\times|[×·⋅]",
     "/": r"\\div|[÷⁄]",
     "^": r"\*\*",
-    "-": r"[−–]|\b(?:negative|minus) (?=\d)",
+    "-": rf"[−–]|{MINUS} ?(?=\d)",
     "≤": r"\\leq?(?:slant)?|<=",
     "≥": r"\\geq?(?:slant)?|>=",
     "≠": r"\\neq?|!=",
@@ -30,6 +30,8 @@ _SIGNS = {
     "°": r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|\\degree",
     "(": r"\\langle|⟨",
     ")": r"\\rangle|⟩",
+    "|": r"\\[lr]?vert|\\mid",
+    r"\\overline": r"\\bar",
     "∅": r"\\emptyset|\\varnothing|\\\{ ?\\\}",
     r"\\frac": r"\\[dtc]frac",
     r"\\binom": r"\\[dt]binom",
@@ -47,16 +49,20 @@ _UNIT_AS_TEXT = (
     rf"(?<=[\d}}a-z]) *\\(?:text|mbox|mathrm) ?\{{ *+{A_UNIT}(?!and\b)\w[^{{}}]*\}}(?:\^\{{?-?\d\}}?)?"
     r"(?=[ /]*(?:\Z|[,)]|\\text))"
 )
-_WRAPPED = r"\\(?:text[a-z]*|math(?:rm|bf|it)|mbox|operatorname|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
+_UNITS_IN_A_FRACTION = r"(?<=\d) *\\frac(?:\{\\(?:text|mathrm)\{[^{}\d]*\}(?:\^\d)?\}){2}\Z"
+_WRAPPED = r"\\(?:(?:text)?color\{\w+\}|underline|text[a-z]*|math(?:rm|bf|it)|mbox|operatorname|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
 
 _STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (_SHORT_MONEY, lambda found: found[1] + _SCALES[found[2].lower()]),
     (_GROUPED, lambda found: found[0].replace(",", "")),
     (r"(?<=\d)(?:(?:,\\! ?|\\[, ]|\{,\})(?=\d{3})|,(?=0\d\d(?!\d)))", ""),
-    (r"\\\\", ";"),  # A matrix's next row.
+    (r"\\\\(?:\[[\d.]+[a-z]{2}\])?", ";"),  # A matrix's next row.
+    (r"(?:\\left[(\[]\s*)?\\begin\{array\}\{[lcr]+\}", r"\\begin{matrix}"),
+    (r"\\end\{array\}(?:\s*\\right[)\]])?", r"\\end{matrix}"),
     (r"\\(?:left|right|[bB]igg?[lr]?|displaystyle|bf|rm)(?![a-z])|\\[()\[\]!]|\\?[$%]|[€£¥₹₽`]", ""),
     (r"(?<![\w)])\*\*|\*\*(?![\w(])|\b(?:US|USD|EUR|GBP|INR|CHF|Rs\.?) ?(?=\d)", ""),
     (r"\\[,;: ]|\\q?quad|~", " "),
+    (_UNITS_IN_A_FRACTION, " units"),
     (
         _UNIT_AS_TEXT,
         lambda found: " units" if re.search(r"\d|\\pi", found.string[: found.start()]) else found[0],
@@ -66,6 +72,9 @@ _STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (r"\^\{ ?(?:st|nd|rd|th)\}", ""),
     (rf"\\({FUNCTION})(?![a-z])", r" \1 "),
     (r"[⁻⁰¹²³⁴-⁹]+", lambda found: "^{" + normalize("NFKC", found[0]).replace("−", "-") + "}"),
+    (r"\{?([^{}]{1,80})\\over(?![a-z])([^{}]+)\}?", r"(\1)/(\2)"),
+    (r"(\d+) ?分[之の] ?(\d+)", r"\2/\1"),
+    (r"(\.\d{0,6}?)(\d{1,6}?)\2{2,}(?:\\[lc]?dots|…)", r"\1\\overline{\2}"),
     (r"[¼-¾⅐-⅞]", lambda found: " " + normalize("NFKC", found[0]).replace("⁄", "/")),
     (r"\\frac ?(?:(\d)|\{([^{}]*)\}) ?(?:(\d)|\{([^{}]*)\})", r"\\frac{\1\2}{\3\4}"),
     (r"\s+", " "),

@@ -24,14 +24,16 @@ _ASIDE_BEFORE = re.compile(
     r"""[*"]*(?: is| of| ?[:=>])?[\s*"(~]*(?:[\d.]+ ?(?:/|out of) ?)?)\Z"""
 )
 _ASIDE_HINT = re.compile(r"agent|step|round|solution|response|not|nicht|pas|не|不|[\^_]|confidence|certainty")
+_HEDGE = re.compile(r" (?<![-+*/^] )\$?(\d+) or (?:maybe |perhaps )?\$?(?!\1\b)\d+(?![%/\d]|\.\d).{,2}\Z")
+_STEP_NUMBER = re.compile(r"(?<=\n)\d\d?[.)] \**[A-Z]")
 _ASIDE_AFTER = pattern(r" ?\\?% (?:confiden|certain|sure)(?!ce (?:interval|level))")
 
 
 def _aside(text: str, match: re.Match[str]) -> bool:
-    """Whether a number only names an agent or a step, is denied, is a unit's power, or states confidence."""
+    """Whether a number only counts agents or steps, is denied, is a unit's power, or states confidence."""
     before = text[max(0, match.start() - 100) : match.start()].lower()
     asides = _ASIDE_HINT.search(before) and _ASIDE_BEFORE.search(before)
-    return bool(asides or _ASIDE_AFTER.match(text, match.end()))
+    return bool(asides or _STEP_NUMBER.match(text, match.start()) or _ASIDE_AFTER.match(text, match.end()))
 
 
 def _whole(text: str, number: re.Match[str]) -> Found:
@@ -70,6 +72,7 @@ def last_number(text: str, ignored: Container[int], *, tries: int = TRIES) -> Fo
         if match is None or len(match[0]) >= REACH:
             return None
         if match.start() not in ignored and not _aside(text, match):
-            return _whole(text, match)
+            hedged = match[0].isdigit() and _HEDGE.search(text, max(0, match.start() - 30), match.end() + 2)
+            return Found(None, *match.span()) if hedged else _whole(text, match)
         end = match.start()
     return None

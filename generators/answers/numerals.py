@@ -4,7 +4,7 @@ import re
 from decimal import Context, Decimal, Inexact
 from fractions import Fraction
 
-from mad_store.generators.answers.languages import LANGUAGES, any_of, thousands_marks
+from mad_store.generators.answers.languages import LANGUAGES, LETTER, any_of, thousands_marks
 from mad_store.generators.answers.prose import REACH, pattern
 
 DIGITS = 1000
@@ -20,6 +20,7 @@ _ENGLISH = dict(zip(_SMALL.split(), _VALUES, strict=True))
 _WORDS = _ENGLISH | {word: int(value) for one in LANGUAGES for word, value in one.get("numbers", {}).items()}
 # The 千 of 千克 and 千米 is "kilo".
 NUMBER_WORD = rf"{any_of('numbers', *_ENGLISH)}(?!(?<=千)[克米瓦卡])"
+MINUS = rf"(?i:(?<![{LETTER}]){any_of('minus', 'minus', 'negative')})"
 
 _IN_GROUPS = (
     r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\! ?|\\[, ]|['’ \xa0\u2009\u202f])\d{3}(?!\d))++"

@@ -30,6 +30,7 @@ Choices = Sequence[str] | None
 _PLACEHOLDER = r"x\)(?:[ *]*+(?:is|=))?"
 _BEFORE = pattern(
     rf"{LEAD}(?:(?:{FILLER}|(?:the )?{any_of('option', 'option', 'options', 'choice', 'letter', 'answer')}"
+    r"|both(?= \(?(?-i:[A-Z])\)? and)"
     rf"|{_PLACEHOLDER}){LEAD}){{0,5}}+"
 )
 # `A` and `I` before a word are the article and the pronoun, unless that word cannot follow them.
@@ -37,14 +38,15 @@ _NOT_A_WORD = r"(?![ ][a-z])|(?= (?:because|since|as|is|and|or|which|seems|for|w
 _WORD = rf"[{LETTER}\d_]"
 _STANDS_ALONE = rf"(?!['’]?{_WORD}|(?:/| ?\+ ?){_WORD}|[-.](?![A-Z][a-z]){_WORD})"
 _LETTER = rf"(?:[B-HJ-Z]|[AI](?:{_NOT_A_WORD})){_STANDS_ALONE}"
-_LABEL = re.compile(rf"{_LETTER}|[a-z](?=[)\]}}]| because|[*\"'`$.]*+(?:[ \t]*+\n|\Z|</))")
+_LABEL = re.compile(rf"{_LETTER}|[a-z](?=[)\]}}]| because|, [a-z]\b|[*\"'`$.]*+(?:[ \t]*+\n|\Z|</))")
 # It starts with a plain set of characters, which `re` scans for many times faster than for anything else.
 MENTION = re.compile(rf"[A-Z]{_STANDS_ALONE}(?<![{LETTER}\d_'’°\\^/.-].)(?:(?<![AI])|{_NOT_A_WORD})")
 _MARKS = (" (", " ( ", " [", "*(", "$(", "{(", "**", "option ", "choice ", "answer ", "letter ")
 _HEDGE = rf"(?P<hedge>{any_of('or', 'or', 'and/or')}|/)"
 ALTERNATIVE = pattern(
-    rf"{MARKUP}(?:,? ?(?:{_HEDGE}|{any_of('and', 'and', '&')})|[,，]){MARKUP}"
+    rf"{MARKUP}(?:,? ?(?:{_HEDGE}|{any_of('and', 'and', '&')})|[,，;]){MARKUP}"
     rf"(?:(?:option|maybe|perhaps|possibly){MARKUP})?"
+    r"|(?:\) ?\(| )(?=(?-i:[A-Z](?:[ ()]+[A-Z])*)[)*. ]*(?:\n|\Z))"
 )
 _CLAUSE_GOES_ON = pattern(rf"{MARKUP}(?!(?:or|and|for|because|since|as|are)\b|です)[^\W\d]{{2}}")
 _ARTICLE = re.compile(r"(?:the|an?) (?!and |or |only)(?=\w\w)")

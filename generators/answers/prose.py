@@ -6,6 +6,8 @@ Every search here is bounded, so that reading a value costs the same in a text o
 import re
 from typing import NamedTuple, cast
 
+from mad_store.generators.answers.languages import any_of
+
 REACH = 1200
 """The most characters that one statement may span."""
 TRIES = 300
@@ -61,8 +63,9 @@ _LAST_BREAK = re.compile(r"(?s:.*)(?:[.!?][*)]{0,2} |[\n。।])")
 
 
 _LOOKALIKES = dict(zip("‑（）【】：．／＝－＋％", "-()[]:./=-+%", strict=True)) | {"٫": ".", "٬": ","}
-# Between digits a thin space groups thousands.
-_IRREGULAR = re.compile(rf"[{''.join(_LOOKALIKES)}\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９]")
+# Between digits a thin space or a wide comma groups thousands.
+_IRREGULAR = re.compile(rf"[{''.join(_LOOKALIKES)}，\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９]")
+_GROUPS = re.compile(r"(?<=\d).\d{3}(?![\d年])")
 
 
 def regular(text: str) -> str:
@@ -71,6 +74,8 @@ def regular(text: str) -> str:
     def usual(found: re.Match[str]) -> str:
         if (odd := found[0]).isspace():
             return odd if text[found.start() - 1 : found.end() + 1].replace(odd, "").isdigit() else " "
+        if odd == "，" and _GROUPS.match(text, found.start()):
+            return ","
         if odd.isdecimal():
             return str(int(odd))
         return chr(ord(odd) - 0xFEE0) if "Ａ" <= odd <= "Ｚ" else _LOOKALIKES.get(odd, odd)
@@ -103,15 +108,17 @@ FILLER = (
     r"(?:(?:approx(?:imately|\.)?|about|around|roughly|exactly|therefore|thus|then|indeed|still|also|simply|"
     r"just|actually|clearly|definitely|obviously|probably|(?:most )?likely|in fact|of course|equal to|"
     r"a total of|i (?:think|believe)|as follows|unchanged(?: at)?|the same(?: at)?|now|again)(?![a-z])"
-    r"|[,=≈—]|\\approx|约|約|etwa|environ)"
+    rf"|[,，、=≈—]|\\approx|{any_of('filler')})"
 )
 """Words between a cue and its value that change nothing."""
 
-NO_ANSWER = pattern(
-    r"(?:(?:it |this )?can(?:not|['’]t) (?:be )?(?:determine|found|answer)|"
-    r"null\b|unknown|undetermined|undefined|n/a|indeterminate|impossible|"
-    r"(?:not enough|insufficient) |none of (?:the|these)|not (?:among|listed|in the)|between \$?\d)"
+_DECLINES = (
+    r"(?:it |this )?can(?:not|['’]t) (?:be )?(?:determine|found|answer)|null\b|n/a|"
+    r"(?:not enough|insufficient) |none of (?:the|these)|not (?:among|listed|in the)|"
+    r"(?:between|(?:less|more|greater|smaller|larger|fewer) than) \$?\d"
 )
+DECLINES = pattern(_DECLINES)
+NO_ANSWER = pattern(rf"{_DECLINES}|unknown|undetermined|undefined|indeterminate|impossible")
 
 _WRAPPER = re.compile(rf"{_COMMAND}|\\[,;!()\[\]]|\\(?= )|\\(?=[$%])|\*|`|\$|\{{|\}}")
 

@@ -19,6 +19,7 @@ _END_TOKEN = re.compile(
     r"<(?:[|｜](?:im_end|im_start|eo\w+|end(?!_of_box)[\w▁]*|return|user)[|｜]|end_of_turn|/s|eo[sa]|extra_id_\d+)>",
     re.IGNORECASE,
 )
+_STRUCK = re.compile(r"~~[^~\s][^~\n]{0,200}(?<!\s)~~")
 _OPENING_TOKEN = re.compile(
     r"<\|(?:START_RESPONSE|begin_of_solution|im_start|start|message)\|>(?:assistant)?"
 )
@@ -68,4 +69,6 @@ def masked(completion: str) -> tuple[int, str]:
         text = _OPENING_TOKEN.sub(lambda token: "\n" * len(token[0]), text)
         if token := _END_TOKEN.search(text, len(text) - len(text.lstrip()) + 1):
             text = text[: token.start()]
+    if "~" in text:
+        text = _STRUCK.sub(lambda struck: " " * len(struck[0]), text)
     return offset, regular(text).rstrip()

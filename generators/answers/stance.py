@@ -1,7 +1,6 @@
 """Whether a writer holds an answer. Debaters quote each other, and try answers out."""
 
 import re
-from collections.abc import Iterator
 from typing import Literal
 
 from mad_store.generators.answers.prose import MARKUP, TRIES, pattern, sentence_start
@@ -44,11 +43,16 @@ _HINT = re.compile(
     r"than|instead|best|least|alternative|tempting"
 )
 _WRONG = r"(?:wrong|incorrect|mistaken|flawed|not (?:right|correct)|an? (?:\w+ )?(?:mistake|error))"
+_INTERJECTION = r"(?:wait|but|no|hmm|oh|oops|sorry|actually)\W++"
+_SECOND_THOUGHT = (
+    rf"correction\**:|no,? wait\b|(?:{_INTERJECTION}){{1,3}}(?:no[,.:!]|(?<=actually )yes|it(?: should be|['’]s) \(?(?-i:[\dA-Z])"
+    rf"|i (?:(?:was|made) {_WRONG}|miscalculated|misread)(?! (?:earlier|before|previously|in (?:my|round))))"
+)
 _WITHDRAWN = pattern(
     rf"{MARKUP}(?:\?|(?:, (?:which|but (?:that|this)) |(?:\w+ by|from) [\w ]{{1,25}} )?"
     rf"(?:is|was|would be) {_WRONG}"
-    rf"|[^.\n]{{0,30}}+[.\n]\s*+(?:(?:wait|but|no|hmm|oh|oops|sorry|actually)\W++){{0,3}}+"
-    rf"(?:th(?:at|is)(?: answer)?(?: is| was|['’]s) (?:{_WRONG}|not it)|scratch that|i take that back))"
+    rf"|[^.…\n]{{0,30}}+[.…\n]++[\s*]*+(?:{_SECOND_THOUGHT}|(?:{_INTERJECTION}){{0,3}}+"
+    rf"(?:th(?:at|is)(?: answer)?(?: is| was|['’]s) (?:{_WRONG}|not it)|scratch that|i take that back)))"
 )
 # A "but" in a later sentence is as likely to be about something else.
 _OPPOSED = pattern(
@@ -88,11 +92,13 @@ _CREDITS = pattern(
 _REJECTS = pattern(rf"i disagree(?:[.,:]| with th(?:is|at)\b)|th(?:is|at)(?: answer)?(?: is|['’]s) {_WRONG}")
 
 
-def own_words(text: str) -> Iterator[str]:
+def own_words(text: str) -> list[str]:
     """The text with its peers' blockquotes blanked, then with only those that the writer opposes blanked.
 
     Models also set off their own answer with `>`, so a block is a peer's only if the words around it say so.
     """
+    if ">" not in text:
+        return [text]
     own = unopposed = text
     for quote in [*_BLOCKQUOTE.finditer(text)][-TRIES:]:
         start, stop = quote.span()
@@ -104,6 +110,4 @@ def own_words(text: str) -> Iterator[str]:
             own = own[:start] + "\n" * (stop - start) + own[stop:]
         if opposed:
             unopposed = unopposed[:start] + "\n" * (stop - start) + unopposed[stop:]
-    yield own.rstrip()
-    if unopposed != own:
-        yield unopposed.rstrip()
+    return [*dict.fromkeys((own.rstrip(), unopposed.rstrip()))]

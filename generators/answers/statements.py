@@ -56,6 +56,10 @@ _IS_THE = pattern(
 # Unless it ends the text, a `####` line with more than a value and a unit is a Markdown heading.
 _LONE_VALUE = r"(?:\d[^a-z\n]{0,30}+(?-i:[a-z]{0,12})|[a-z])[^\w\n]{0,3}"
 _BOXED = Pattern("boxed", pattern(rf"\s?\{{(?P<value>{_BRACED})\}}|\s?[{{(]|(?= \d)"))
+_BOXES = pattern(
+    rf"(?:(?:\$|\\\( ?)?(?:\b[a-z] ?= ?)?\\boxed\{{{_BRACED}\}}(?:\$| ?\\\))?(?:,? (?:and|or) |, ?))+"
+    r"(?:\$|\\\( ?)?(?:[a-z] ?= ?)?\\b\Z"
+)
 _JSON = Pattern("json", pattern(r"""["']\s*+:\s*+(?:"(?P<value>(?:[^"\\]|\\.)*+)"|(?=[-\d'\["n]))"""))
 _OPTION = (
     _JSON._replace(before=pattern(r"""["'](?:(?:answer|final|correct|selected|best)_)?\Z""")),
@@ -66,12 +70,12 @@ _OPTION = (
 )
 
 _IN_OTHER_LANGUAGES = (
-    Pattern("answer:", pattern(rf"[*_\]\s]{{0,4}}:|\]|(?<![{LETTER}]) ?(?=\d|[A-Z](?![a-z]))")),
+    Pattern("answer:", pattern(rf"(?: finale?)?[*_\]\s]{{0,4}}:|\]|(?<![{LETTER}]) ?(?=\d|[A-Z](?![a-z]))")),
     Pattern(
         "answer is",
         pattern(
             rf"(?: [^.,:\n\d]{{1,40}}?(?<= )|[^\W\d]{{0,4}}? ?){any_of('is')}"
-            r"(?: (?:also|donc|somit))?| [-–—] "
+            r"| [-–—] "
         ),
     ),
 )
@@ -139,6 +143,13 @@ def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
                 places[cue] = place
 
 
+def _first_box(text: str, cue: int, value: str) -> int | None:
+    """Where a run of boxes starts, such as `\\boxed{1} and \\boxed{2}`, which is one statement."""
+    floor = max(0, cue - REACH // 4, text.rfind("\n", 0, cue))
+    boxes = text.find("oxed", floor, cue) >= 0 and _BOXES.search(text, floor, cue)
+    return boxes.start() if boxes and f"{{{value}}}" not in boxes[0] else None
+
+
 def _statement(text: str, cue: int, end: int, patterns: tuple[Pattern, ...]) -> Statement | None:
     for name, after, before in patterns:
         if not (found := after.match(text, end, end + REACH)):
@@ -150,6 +161,8 @@ def _statement(text: str, cue: int, end: int, patterns: tuple[Pattern, ...]) -> 
             if leading.lastgroup:
                 first, last = leading.span("value")
                 return Statement(name, start + first, start + first, start + last, enclosed=True)
+        if found.lastgroup and name == "boxed" and (first := _first_box(text, cue, found["value"])) is not None:
+            return Statement(name, first, first, found.end(), enclosed=True)
         if found.lastgroup:
             return Statement(name, cue, *found.span("value"), enclosed=True)
         value = skip(_LEAD, text, found.end())

@@ -11,7 +11,7 @@ from mad_store.generators.answers.numbers import LAST_DIGIT, PREPOSITION, last_n
 from mad_store.generators.answers.numerals import NUMBER_WORD, rational, with_decimal_points
 from mad_store.generators.answers.prose import (
     FILLER,
-    NO_ANSWER,
+    DECLINES,
     REACH,
     Found,
     Statement,
@@ -20,6 +20,7 @@ from mad_store.generators.answers.prose import (
     sentence_end,
     skip,
 )
+from mad_store.generators.answers.stance import stance
 
 _WHOLE_NUMBER = re.compile(r"[ *]*+(?:\\?\$)?([1-9][0-9]{0,20}+)[$*]*+\.?[ *]*")
 # Brackets and `>` are left where they may be the answer.
@@ -38,9 +39,19 @@ _END = re.compile(
     r"(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|vs|Rs))(?<!\bMrs)(?:[.?]|(?<!\W\d)!)[*_\"')]{0,3}(?:\s|\Z)|[。।]"
     r"|,? (?:because|since)\b|; (?=[a-z]{2})| [-–—] (?=[A-Za-z]{2})|</|<\||, (?:which|as|not|but)\b"
 )
-_END_OF_PHRASE = pattern(r" \(|(?:(?<=\byes)|(?<=\bno)|(?<=\btrue)|(?<=\bfalse))[,}]|です|입니다| है")
+_CLAUSE = r" (?:I|s?he|it|they|we|you|there|this|that|the|an?|because|since)\b"
+_END_OF_PHRASE = pattern(
+    rf" \(|(?:(?<=\byes)|(?<=\bno)|(?<=\btrue)|(?<=\bfalse))(?:[,}}]|{_CLAUSE})|です|입니다| है"
+)
 _BETWEEN = "hours?|h|minutes?|min|feet|foot|ft|pounds?|years?|to|out of|choose|mod|times|plus|minus"
-_GOES_ON = pattern(rf" ?{PART_OF_VALUE}| (?:{_BETWEEN})(?: and)? \d+(?: [a-z]+)?\W*\Z")
+_GOES_ON = pattern(
+    rf" ?{PART_OF_VALUE}| (?:{_BETWEEN})(?: and)? \d+(?: [a-z]+)?\W*\Z"
+    r"| (?:over|divided by|root|to the power of) \d+\W*\Z"
+)
+# `5 (or 6)` and `5 eggs or 6 eggs` hedge, and `120 minutes or 2 hours` does not.
+_OTHERWISE = re.compile(
+    r"(?P<unit> [a-z]+)?,? \(?or (?:maybe |possibly |perhaps )?(?P<value>\$?\d[\d.,/]*%?)(?(unit)(?P=unit)|\))"
+)
 _MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z| ?d[a-z]\b")
 _LIST_ITEM = re.compile(r"(?s:[^\d]*)\n[*# ]*+1[.)]\**+ +\**[A-Za-z]")
 _PLACEHOLDER = pattern(
@@ -67,7 +78,7 @@ def stated_value(text: str, statement: Statement, kind: str, *, cut_off: bool) -
     _, _, start, stop, enclosed = statement
     if start >= stop or _PLACEHOLDER.fullmatch(text, start, stop):
         return None
-    if stop - start >= REACH or (kind == "number" and NO_ANSWER.match(text, start)):
+    if stop - start >= REACH or (kind in NUMERIC and DECLINES.match(text, start)):
         return Found(None, start, stop)
     end = formula_end(text, start, stop, boxed=statement.how == "boxed") if by_meaning else None
     if cut_off and stop == len(text) and not enclosed and not (end and re.search("[a-z]{2}", text[end:])):
@@ -75,7 +86,7 @@ def stated_value(text: str, statement: Statement, kind: str, *, cut_off: bool) -
     if statement.how == "is the answer" and kind == "number" and end != stop:
         return sentence_number(text, start, stop)
     if end and (_GOES_ON.match(text, end, stop) or (enclosed and _MORE_MATHS.match(text, end, stop))):
-        return Found(meaning(text[start:stop]), start, stop)
+        end = stop
     return _formula(text, statement, end) if end else _phrase(text, statement, kind, cut_off=cut_off)
 
 
@@ -112,6 +123,8 @@ def _formula(text: str, statement: Statement, end: int) -> Found | None:
         re.search(r"[=<>≤≥]|\\[lg]e", one) for one in others
     ):
         return Found(meaning(others[0]) if _restates(*others[:2]) else None, start, end)
+    if (other := _OTHERWISE.match(rest)) and not _restates(formula, other["value"]):
+        return Found(None, start, end)
     start += len(formula) - len(formula.lstrip("*$ "))
     return Found(meaning(formula if re.search(r"[)\]]", formula) else formula.lstrip("([")), start, end)
 
@@ -166,7 +179,8 @@ def _in_sentence(text: str, statement: Statement, *, cut_off: bool) -> Found | N
 
 
 _YES_OR_NO = pattern(
-    rf"\W*+({any_of('yes', 'yes', 'true')}|{any_of('no', 'no', 'false')})[*_]*+(?:[.,;:!。，\n]| [-–—(]|\Z)"
+    rf"\W*+({any_of('yes', 'yes', 'true')}|{any_of('no', 'no', 'false')})[*_]*+"
+    rf"(?:[.,;:!。，\n]| ?—| [-–(]|{_CLAUSE}|\Z)"
 )
 _SENTENCE = pattern(
     r"\b(?:I(?= )|s?he|it|they|we|there|is|are|was|were|ha[sd]|have|will|cannot|let|sorry)\b|n't\b"
@@ -177,7 +191,8 @@ _SENTENCE = pattern(
 def short_answer(text: str, kind: str) -> Found | None:
     """A text that opens with yes or no, or that is only a short phrase or list."""
     if opening := _YES_OR_NO.match(text):
-        return Found(KINDS.get(kind, meaning)(opening[1]), *opening.span(1))
+        withdrawn = stance(text, *opening.span(1)) == "denied"
+        return None if withdrawn else Found(KINDS.get(kind, meaning)(opening[1]), *opening.span(1))
     if len(text) > REACH / 3:
         return None
     phrase = text.strip().removeprefix("A: ")
