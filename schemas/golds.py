@@ -22,8 +22,10 @@ def flattened(gold: str) -> str:
 
 def same_gold(a: Gold, b: Gold) -> bool:
     """Equal keys are one gold. Release 0.2.0 kept no text and had other keys, so its golds get leeway."""
-    if a[0] == b[0] or a[0] is None or b[0] is None or (a[1] is not None and b[1] is not None):
+    if a[0] == b[0] or a[0] is None or b[0] is None:
         return a[0] == b[0]
+    if a[1] is not None and b[1] is not None:  # A key's spaces are only there to be read.
+        return a[0].replace(" ", "") == b[0].replace(" ", "")
     if {flattened(text) for text in a if text} & {flattened(text) for text in b if text}:
         return True
     if not all(re.fullmatch(r"-?\d{1,300}(\.\d{1,300}|/[1-9]\d{0,300})?", gold) for gold in (a[0], b[0])):

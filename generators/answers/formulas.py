@@ -24,10 +24,10 @@ _PROSE = re.compile(
     rf"(?<![\\{LETTER}])(?!{FUNCTION}+[a-z]?(?![a-z]))(?:[{LETTER}]{{4}}|[{LETTER}]{{2,}} +[{LETTER}])"
 )
 _DATE = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+")
-# What a value is given to: `a_1`, `f(3)`, `(x, y)`, `|z|` or `m + n`. A sum with x, y or z is a line or a plane.
+# What has a value: `a_1`, `f(3)`, `(x, y)`, `|z|` or `m + n`. A sum with x, y or z is a line or a plane.
 _NAME = pattern(
     r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\)|(?<=\b[a-w])\([-\d, ]+\))?"
-    r"|\([a-z](?:, ?[a-z])+\)|\|[a-wz]\||[a-w](?: ?\+ ?[a-w])+"
+    r"|\([a-z](?:, ?[a-z])+\)|\| ?[a-z] ?\||[a-w](?: ?\+ ?[a-w])+"
 )
 _SET_BUILDER = re.compile(r"\\\{ ?[a-z](?: ?= ?\(-oo, oo\))? ?[|:](.+)\\\}")
 _ALL_BUT = re.compile(r"[a-z] ?≠([^,≠a-z]+)|\(-oo, oo\) ?(?:\\setminus|\\backslash|-) ?\\\{([^,]+)\\\}")

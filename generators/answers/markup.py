@@ -50,7 +50,10 @@ _UNIT_AS_TEXT = (
     r"(?=[ /]*(?:\Z|[,)]|\\text))"
 )
 _UNITS_IN_A_FRACTION = r"(?<=\d) *\\frac(?:\{\\(?:text|mathrm)\{[^{}\d]*\}(?:\^\d)?\}){2}\Z"
-_WRAPPED = r"\\(?:(?:text)?color\{\w+\}|underline|text[a-z]*|math(?:rm|bf|it)|mbox|operatorname|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
+_WRAPPED = (
+    r"\\(?:(?:text)?color\{\w+\}|underline|text[a-z]*|math(?:rm|bf|it)|mbox|operatorname|boxed|fbox) ?"
+    r"\{((?:[^{}]|\{[^{}]*\})*)\}"
+)
 
 _STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (_SHORT_MONEY, lambda found: found[1] + _SCALES[found[2].lower()]),

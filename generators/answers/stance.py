@@ -45,7 +45,8 @@ _HINT = re.compile(
 _WRONG = r"(?:wrong|incorrect|mistaken|flawed|not (?:right|correct)|an? (?:\w+ )?(?:mistake|error))"
 _INTERJECTION = r"(?:wait|but|no|hmm|oh|oops|sorry|actually)\W++"
 _SECOND_THOUGHT = (
-    rf"correction\**:|no,? wait\b|(?:{_INTERJECTION}){{1,3}}(?:no[,.:!]|(?<=actually )yes|it(?: should be|['’]s) \(?(?-i:[\dA-Z])"
+    rf"correction\**:|no,? wait\b|(?:{_INTERJECTION}){{1,3}}(?:no[,.:!]|(?<=actually )yes"
+    r"|it(?: should be|['’]s) \(?(?-i:[\dA-Z])"
     rf"|i (?:(?:was|made) {_WRONG}|miscalculated|misread)(?! (?:earlier|before|previously|in (?:my|round))))"
 )
 _WITHDRAWN = pattern(

@@ -161,7 +161,11 @@ def _statement(text: str, cue: int, end: int, patterns: tuple[Pattern, ...]) -> 
             if leading.lastgroup:
                 first, last = leading.span("value")
                 return Statement(name, start + first, start + first, start + last, enclosed=True)
-        if found.lastgroup and name == "boxed" and (first := _first_box(text, cue, found["value"])) is not None:
+        if (
+            found.lastgroup
+            and name == "boxed"
+            and (first := _first_box(text, cue, found["value"])) is not None
+        ):
             return Statement(name, first, first, found.end(), enclosed=True)
         if found.lastgroup:
             return Statement(name, cue, *found.span("value"), enclosed=True)

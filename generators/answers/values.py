@@ -10,8 +10,8 @@ from mad_store.generators.answers.markup import PART_OF_VALUE
 from mad_store.generators.answers.numbers import LAST_DIGIT, PREPOSITION, last_number, sentence_number
 from mad_store.generators.answers.numerals import NUMBER_WORD, rational, with_decimal_points
 from mad_store.generators.answers.prose import (
-    FILLER,
     DECLINES,
+    FILLER,
     REACH,
     Found,
     Statement,
@@ -50,7 +50,8 @@ _GOES_ON = pattern(
 )
 # `5 (or 6)` and `5 eggs or 6 eggs` hedge, and `120 minutes or 2 hours` does not.
 _OTHERWISE = re.compile(
-    r"(?P<unit> [a-z]+)?,? \(?or (?:maybe |possibly |perhaps )?(?P<value>\$?\d[\d.,/]*%?)(?(unit)(?P=unit)|\))"
+    r"(?P<unit> [a-z]+)?,? \(?or (?:maybe |possibly |perhaps )?(?P<value>\$?\d[\d.,/]*%?)"
+    r"(?(unit)(?P=unit)|\))"
 )
 _MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z| ?d[a-z]\b")
 _LIST_ITEM = re.compile(r"(?s:[^\d]*)\n[*# ]*+1[.)]\**+ +\**[A-Za-z]")

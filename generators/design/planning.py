@@ -22,6 +22,7 @@ from mad_store.generators.protocols.prompts import KNOWN, templates_for
 from mad_store.generators.protocols.rehearsal import Outline, rehearse
 from mad_store.generators.recording.events import pose_problems, start_run, tag_run
 from mad_store.generators.running.variation import Stored, Variation
+from mad_store.generators.tasks.resuming import as_begun
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, Event, ProblemPosed, RunStarted, Seat
 
@@ -144,14 +145,19 @@ class Planner:
         return plans
 
     def _plan(self, design: Design) -> Plan:
-        subset = msgspec.json.encode((design.task, design.limit, design.problem_seed))
+        stored, size = self._stored.get(design.name), len(design.roster)
+        old = stored if stored and is_from_0_2(stored) else None
+        subset = msgspec.json.encode((design.task, design.limit, design.problem_seed, not old))
         if subset not in self._tasks:
             self._tasks[subset] = tasks.load_task(
                 design.task.source,
                 limit=design.limit,
                 problem_seed=design.problem_seed,
+                passages=not old,
                 **design.task.settings,
             )
+            if old:
+                self._tasks[subset] = as_begun(self._tasks[subset], old, self._stored_problems(old.run))
         task = self._tasks[subset]
         name = design.task.label or task.name
         if self._sources.setdefault(name, design.task) != design.task:
@@ -166,7 +172,6 @@ class Planner:
                 f'Run "{design.name}" has {design.rounds} rounds, but samples are drawn in one. '
                 f"For the same budget ask for {design.agents * design.rounds} agents and 1 round."
             )
-        stored, size = self._stored.get(design.name), len(design.roster)
         begun_as = [*stored.seats[:size], *stored.seats[stored.agents :]] if stored else []
         seated = chain(begun_as, repeat(None))
         seats, models = map(

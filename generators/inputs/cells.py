@@ -68,11 +68,19 @@ def decimal_point(cell: str) -> str:
     return respelt
 
 
-def gold_among_semicolons(cell: str) -> str:
-    """Where the comma may be the decimal sign, either mark may separate thousands."""
+def gold_among_semicolons(cell: str, *, doubted: bool = False) -> str:
+    """Where the comma may be the decimal sign, either mark may separate thousands.
+
+    `3,5` is a decimal, unless the file gives cause to doubt it. `-2,1` is as often a pair of roots.
+    """
     if found := re.fullmatch(r"([-+]?[1-9]\d{0,2})[.,](\d{3})", cell):
         whole, decimal = found.expand(r"\1\2"), found.expand(r"\1.\g<2>0")
         raise ValueError(f"holds {quoted(cell)}, which may be {whole} or {decimal}. Write one of those")
+    if re.fullmatch(r"-?\d+,(0|[1-9]\d*)", cell) and (doubted or re.match("-[1-9]", cell)):
+        decimal, listed = cell.replace(",", "."), cell.replace(",", ", ")
+        raise ValueError(
+            f'holds "{cell}", which may be "{decimal}" or the list "{listed}". Write one of those'
+        )
     return cell.replace(".", "") if re.fullmatch(r"[-+]?\d{1,3}(\.\d{3}){2,}", cell) else decimal_point(cell)
 
 

@@ -5,6 +5,8 @@ import re
 from collections import Counter
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mad_store.generators.answers import declare
 from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.generators.tasks.arithmetic import arithmetic
@@ -34,6 +36,7 @@ def load_task(
     limit: int | None = None,
     problem_seed: int = 42,
     kind: Spec | None = None,
+    passages: bool = True,
     **settings: object,
 ) -> Task:
     """The first `limit` problems in the seed's order. `mmlu` is the built-in task, and `./mmlu` a file.
@@ -59,6 +62,8 @@ def load_task(
     file_name, layout, problems = read_problems(path, problem_seed, declared)
     if declared and all(problem.choices or problem.reference for problem in problems):
         raise MadError(f'The task "{name_or_file}" has no open answers, so it takes no --kind.')
+    if not passages:
+        problems = [replace(problem, passage=None) for problem in problems]
     if limit and limit > len(problems):
         log.info(f"{name_or_file} has {len(problems):,} problems, fewer than the limit. All are used.")
     problems = _shuffled(problems, problem_seed)[:limit]

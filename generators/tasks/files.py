@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from string import ascii_uppercase
@@ -31,7 +32,8 @@ _KNOWN = (
     *table.CHOICES,
     *table.GOLDS,
 )
-_DECIMAL_POINT = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
+# Beside a gold with a decimal point, or a formula, `3,5` may be a list.
+_DOUBTS_COMMAS = re.compile(r"\A-?\d+\.(\d\d?|\d{4,})\Z|\\[a-z]|\d, -?\d|\d,-\d|\d,\d+,\d|[(\[]-?\d+,")
 _SPLIT_WORDS = re.compile(
     r"test|train|dev|val(idation)?|rand|split|all|data|article|\d{5}-of-\d{5}(-[0-9a-f]{16})?|[\W_]"
 )
@@ -44,13 +46,14 @@ def read_problems(path: Path, seed: int, kind: str | None = None) -> tuple[str, 
     for file in _subject_files(path) if path.is_dir() else [path]:
         layout = None
         rows = _cleaned(_rows(file))
-        # A gold such as 3.5 shows that the point is the decimal sign, so that `-2,1` is a list.
-        golds = (str(row.get(column)) for _, row in rows for column in table.GOLDS)
-        commas = has_decimal_commas(file, _KNOWN) and not any(map(_DECIMAL_POINT.fullmatch, golds))
+        respell = None
+        if has_decimal_commas(file, _KNOWN):
+            golds = (str(row.get(column)) for _, row in rows for column in table.GOLDS)
+            respell = partial(cells.gold_among_semicolons, doubted=any(map(_DOUBTS_COMMAS.search, golds)))
         for position, (number, row) in enumerate(rows):
             layout = layout or _layout_of(file, row)
             places.append(f"{file}, row {number}")
-            problem = _read(layout, row, seed, places[-1], commas=commas)
+            problem = _read(layout, row, seed, places[-1], respell)
             if layout is bbh.BBH:
                 problem = replace(
                     problem, id=f"{bbh.subtask(file)}-{position}", meta={"subtask": bbh.subtask(file)}
@@ -108,7 +111,7 @@ def _layout_of(path: Path, row: Row) -> Layout:
     )
 
 
-def _read(layout: Layout, row: Row, seed: int, place: str, *, commas: bool) -> Problem:
+def _read(layout: Layout, row: Row, seed: int, place: str, respell: Callable[[str], str] | None) -> Problem:
     try:
         problem = layout.read(row, seed)
     except MadError as error:
@@ -117,8 +120,8 @@ def _read(layout: Layout, row: Row, seed: int, place: str, *, commas: bool) -> P
         cause = f"has no {error}" if isinstance(error, KeyError) else f"is not in the {layout.name} layout"
         raise MadError(f"{place} {cause}. Give every row the columns of the first.") from None
     try:
-        if commas and problem.gold and not problem.choices:
-            return replace(problem, gold=cells.gold_among_semicolons(problem.gold))
+        if respell and problem.gold and not problem.choices:
+            return replace(problem, gold=respell(problem.gold))
     except ValueError as error:
         raise MadError(f"{place}: the gold {error}.") from None
     return problem

@@ -208,9 +208,15 @@ def test_own_table_keeps_ids_and_other_columns(tmp_path):
     assert (task.name, problem.id, problem.gold, problem.meta) == ("quiz", "007", "3.5", {"topic": "sums"})
 
 
-def test_a_comma_among_decimal_points_makes_a_list(tmp_path):
-    path = write(tmp_path / "q.csv", "question;gold\nQ?;3.5\nR?;-2,1\n")
-    assert posed(path) == [("Q?", None, "3.5"), ("R?", None, "-2,1")]
+@pytest.mark.parametrize(
+    ("other", "gold"), [("7", "-2,1"), ("3.5", "2,3"), (r"\pi", "2,3"), ("1,2,4", "2,3")]
+)
+def test_among_semicolons_a_gold_that_may_be_a_list_is_refused(other, gold, tmp_path):
+    with pytest.raises(MadError, match=f'row 3: .*"{gold.replace(",", ".")}" or the list'):
+        load_task(write(tmp_path / "q.csv", f"question;gold\nQ?;{other}\nR?;{gold}\n"))
+    listed = gold.replace(",", ", ")
+    path = write(tmp_path / "r.csv", f"question;gold\nQ?;{other}\nR?;{listed}\n")
+    assert posed(path) == [("Q?", None, other), ("R?", None, listed)]
 
 
 def test_a_run_takes_an_own_kind(mad, tmp_path, monkeypatch):

@@ -22,23 +22,30 @@ ROWS = (
 \frac{1}{x+1}+1 | \frac{x+2}{x+1} | \frac{2x+4}{2x+2}
 \frac{1}{1-x} | -\frac{1}{x-1}
 \frac{1}{1+i} | \frac12-\frac{i}{2} | 0.5 - 0.5i | \frac{1-\mathrm{i}}{2}
-0.\overline{3} | 1/3 | \tfrac13 | ⅓ | \frac{2}{6} | \frac{-1}{-3}
+0.\overline{3} | 1/3 | \tfrac13 | ⅓ | \frac{2}{6} | \frac{-1}{-3} | 0.\bar{3} | 0.333\ldots | 3分の1
 -\frac{1}{2} | \frac{-1}{2} | \frac{1}{-2} | -0.5 | −½ | -.50
 2\frac{1}{2} | 2 1/2 | 5/2 | 2½ | 2.5 \text{ hours}
 y = 2x+3 | 2x - y + 3 = 0 | y - 3 = 2x | 2x+3
 x^2+y^2=4 | 2x^2+2y^2-8=0 | 4 = y^2 + x^2
 5x - 7y + 11z + 4 = 0 | -5x+7y-11z=4
 x>5 | 5<x | (5,\infty) | x \in (5, +\infty) | \left(5, ∞\right)
--2 \le x < 7 | [-2,7) | 7 > x \geq -2
+-2 \le x < 7 | [-2,7) | 7 > x \geq -2 | x \ge -2 \text{ and } x < 7 | \{x \mid -2 \le x < 7\}
 x<2 \text{ or } x>3 | (-\infty,2)\cup(3,\infty) | (3, ∞) ∪ (-∞, 2) | (-infinity, 2) U (3, infinity)
 1\pm\sqrt2 | 1+\sqrt2, 1-\sqrt{2} | \{1-\sqrt2, \sqrt2+1\} | x = 1+\sqrt2 \text{ or } x = 1-\sqrt2
 \frac{1\pm\sqrt5}{2} | \frac{1+\sqrt5}{2}, \frac{1-\sqrt5}{2}
--2,1 | 1, -2 | x=1, x=-2 | 1 and -2 | x = -2, 1 | \{-2, 1\}
+-2,1 | 1, -2 | x=1, x=-2 | 1 and -2 | x = -2, 1 | \{-2, 1\} | x_1 = 1, x_2 = -2
 (2,3) | x=2, y=3 | y = 3 \text{ and } x = 2 | \begin{pmatrix}2\\3\end{pmatrix} | (x, y) = (2, 3)
     | \langle 2,3\rangle
 (3,2)
+(-1,2,3) | [-1, 2, 3] | \begin{pmatrix}-1\\[6pt]2\\3\end{pmatrix}
+    | \frac12\begin{pmatrix}-2\\4\\6\end{pmatrix}
+73 | 073 | m+n=73 | f(3) = 73 | \angle ABC = 73^\circ | \color{red}{73} | {146 \over 2}
+    | \lvert z\rvert = 73
+x+y=73
+9.8 | 9.8\,\frac{\text{m}}{\text{s}^2}
 (1,2),(3,4) | (3, 4), (1, 2)
 \begin{pmatrix}1&2\\3&4\end{pmatrix} | \begin{bmatrix} 1 & 2 \\ 3 & 4 \\ \end{bmatrix} | [[1,2],[3,4]]
+    | \left(\begin{array}{cc}1&2\\3&4\end{array}\right)
 \begin{pmatrix}1&3\\2&4\end{pmatrix}
 \log_2 8 | 3 | \sqrt[3]{27} | \binom{3}{1} | |-3| | 3 \text{ cm}^3 | \$3.00 | three | 3rd | 3_{10} | 3\%
     | 3 m/s^2
@@ -67,7 +74,7 @@ Yes | true | TRUE. | \text{Yes} | oui | 是
 A, C | C and A | AC | (A), (C) | \text{A}, \text{C}
 NO2
 N2O
-H2O | h2o
+H2O | h2o | H₂O
 listen
 silent
 二氧化碳
@@ -92,7 +99,7 @@ silent
 __import__('os').system('x')
 \int_0^1 x dx
 \sum_{k=1}^{n} k
-x \neq 3
+x \neq 3 | (-\infty,3)\cup(3,\infty) | \mathbb{R}\setminus\{3\}
 a_n = 2^n
 \theta = \frac{\pi}{4}
 \alpha+\beta

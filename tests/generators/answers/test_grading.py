@@ -89,3 +89,11 @@ def test_old_golds_resume_and_pair(old):
     assert old.diff("old", "new").to_pandas().paired.tolist() == [len(old_maths.PROBLEMS)]
     with old.record("old", protocol="sample", models=["m"] * 3, rounds=1) as run, pytest.raises(MadError):
         run.problem("tiny", question="What is the tiny?", gold="1/129")
+
+
+def test_golds_that_differ_in_spacing_pair(store):
+    for name, gold in {"a": "New York", "b": "newyork"}.items():
+        with store.record(name, protocol="sample", models=["m"], rounds=1) as run:
+            run.problem("p", question="Where?", gold=gold)
+            run.turn("p", 0, 1, "Answer: NEW YORK")
+    assert store.diff("a", "b").to_pandas().delta.tolist() == [0]
