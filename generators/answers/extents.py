@@ -17,11 +17,12 @@ _NAME = r"[*$]*+[A-Za-z][A-Za-z_ ]{0,30}+\**(?==)"
 _PARTS = (
     AND,
     OR,
-    rf"\d(?: ?(?i:{NUMBER_WORD})|(?:[':\xa0\u2009\u202f]| : |分[之の])(?=\d))?|\.(?=[\d$]|\\overline)|,(?=\S)",
-    r"[-+*/^_=<>&|!%$(){}\[\] ~€£¥₹°±×·÷−–≈≤≥≠√π∞∪∈⁻⁰¹²³⁴-⁹¼-¾⅐-⅞]",
+    rf"\d(?: ?(?i:{NUMBER_WORD})|(?:[':\xa0\u2009\u202f]| : |分[之の])(?=\d))?",
+    r"(?<![α-ω])[αβγθφω](?![α-ω])|\.(?=[\d$]|\\overline)|,(?=\S)",
+    r"[-+*/^_=<>&|!%$(){}\[\] ~€£¥₹°±×·÷−–≈≤≥≠√∛π∞∪∈⁻⁰¹²³⁴-⁹¼-¾⅐-⅞]",
     r"\\(?:text[a-z]*+|mbox|math[a-z]++|begin|end|color) ?\{[^{}]*+\}",
     r"\\(?:angle|triangle) [A-Z]{1,3}|\\[a-zA-Z]++|\\.",
-    rf"(?:{FUNCTION}|infinity|USD?|EUR|GBP|INR|CHF|Rs\.?)(?![a-z])",
+    rf"(?:{FUNCTION}|inf(?:inity)?|USD?|EUR|GBP|INR|CHF|Rs\.?)(?![a-z])",
     rf"(?<!\d ){MINUS}(?= ?\d)",
     # Letters that touch a number or a sign: `2ab`, `cm^2`, `9 eggs * 2`, `ab + 1`.
     r"(?<=[\d^_})])[a-z]{1,3}+(?![a-z])|[a-z]{2,12}+(?=\^| [-+*×/=] \\?\$?\d)|[a-z]{2,3}+(?= ?[+=])",

@@ -32,7 +32,8 @@ _NAME = pattern(
 _SET_BUILDER = re.compile(r"\\\{ ?[a-z](?: ?= ?\(-oo, oo\))? ?[|:](.+)\\\}")
 _ALL_BUT = re.compile(r"[a-z] ?≠([^,≠a-z]+)|\(-oo, oo\) ?(?:\\setminus|\\backslash|-) ?\\\{([^,]+)\\\}")
 _VARIABLE = re.compile(rf"(?<![\\a-z])(?!{FUNCTION}|x \d)[a-z]{{1,2}}\b")
-_MATRIX = re.compile(r"([^=,;]*?)\\begin\{[pb]?matrix\}(.*[^; ].*)\\end\{[pb]?matrix\}")
+_MATRIX = re.compile(r"(-?|[^=,;]*?[\d})*] ?)\\begin\{[pb]?matrix\}(.*[^; ].*)\\end\{[pb]?matrix\}")
+_MIXED = re.compile(r"(?<![\w.^])(?<!sqrt )(\d+) ?\\frac\{(\d+)\}\{(\d+)\}")
 _LONGEST = 400
 
 
@@ -94,7 +95,7 @@ def maths_key(text: str) -> str:
         if text.startswith(("{", "\\{")):
             return maths_key(inner)
         if text[0] != "\\" and len(items := _items(inner)) > 1:
-            keys = ", ".join(map(maths_key, items))
+            keys = ", ".join(map(_member, items))
             vector = len(items) > 2 and keys[0] != "["  # Only two numbers can bound an interval.
             return f"({keys})" if vector else text[0] + keys + text[-1]
     if "±" in text:
@@ -122,8 +123,14 @@ def _list(items: list[str], *, either: bool) -> str:
     return key
 
 
+def _member(text: str) -> str:
+    """A set within a collection keeps its braces."""
+    key = maths_key(text)
+    return rf"\{{{key}\}}" if text.startswith("\\{") and len(split(key, ",")) > 1 else key
+
+
 def _joined(joint: str, items: list[str]) -> str:
-    keys = [key for item in items for key in split(maths_key(item), joint)]
+    keys = [key for item in items for key in split(_member(item), joint)]
     return joint.join(sorted(keys, key=lambda key: (rational(key) is None, rational(key) or 0, key)))
 
 
@@ -175,6 +182,7 @@ def _expression(text: str) -> str:
         raise NotMathsError
     from mad_store.generators.answers.algebra import expression
 
+    text = _MIXED.sub(r"(\1+\2/\3)", text)
     return _number_or(expression(re.sub(r"(?<=\d) x (?=\d)", "*", text)))
 
 

@@ -9,7 +9,8 @@ from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD
 FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|abs|pi|oo)"
 _MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
 PART_OF_VALUE = (
-    rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|factorial|halves|thirds)\b|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"
+    rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|to the power|factorial|halves|thirds)\b"
+    r"|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"
 )
 """Words after a number that are no unit, as in `4 July` and `12 Angry Men`."""
 A_UNIT = rf"(?!{PART_OF_VALUE}|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b|{NUMBER_WORD})"
@@ -36,8 +37,13 @@ _SIGNS = {
     r"\\frac": r"\\[dtc]frac",
     r"\\binom": r"\\[dt]binom",
     " sqrt ": "√",
+    " sqrt[3] ": "∛",
     " pi ": "π",
-    " oo ": r"\\infty|∞|\b(?i:(?:positive )?infinity)\b",
+    **{
+        rf"\\{name} ": rf"(?<![α-ω]){letter}(?![α-ω])"
+        for name, letter in zip(("alpha", "beta", "gamma", "theta", "phi", "omega"), "αβγθφω", strict=True)
+    },
+    " oo ": r"\\infty|∞|\b(?i:(?:positive )?infinity|inf)\b",
     "(-oo, oo)": r"\\mathbb ?\{R\}|ℝ|\ball real numbers",
 }
 _SCALES = {"k": " thousand", "m": " million", "b": " billion", "bn": " billion"}
@@ -76,7 +82,8 @@ _STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
     (rf"\\({FUNCTION})(?![a-z])", r" \1 "),
     (r"[⁻⁰¹²³⁴-⁹]+", lambda found: "^{" + normalize("NFKC", found[0]).replace("−", "-") + "}"),
     (r"\{?([^{}]{1,80})\\over(?![a-z])([^{}]+)\}?", r"(\1)/(\2)"),
-    (r"(\d+) ?分[之の] ?(\d+)", r"\2/\1"),
+    (r"(?<=\d) and a half\b", " 1/2"),
+    (r"(?<!\d)(\d+) ?分[之の] ?(\d+)", r"\2/\1"),
     (r"(\.\d{0,6}?)(\d{1,6}?)\2{2,}(?:\\[lc]?dots|…)", r"\1\\overline{\2}"),
     (r"[¼-¾⅐-⅞]", lambda found: " " + normalize("NFKC", found[0]).replace("⁄", "/")),
     (r"\\frac ?(?:(\d)|\{([^{}]*)\}) ?(?:(\d)|\{([^{}]*)\})", r"\\frac{\1\2}{\3\4}"),

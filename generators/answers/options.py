@@ -49,6 +49,7 @@ ALTERNATIVE = pattern(
     r"|(?:\) ?\(| )(?=(?-i:[A-Z](?:[ ()]+[A-Z])*)[)*. ]*(?:\n|\Z))"
 )
 _CLAUSE_GOES_ON = pattern(rf"{MARKUP}(?!(?:or|and|for|because|since|as|are)\b|です)[^\W\d]{{2}}")
+_FAULTED = pattern(r"\)? are (?!(?:all |both |the )?(?:correct|right|true))")
 _ARTICLE = re.compile(r"(?:the|an?) (?!and |or |only)(?=\w\w)")
 _UP_TO_RIVAL = re.compile(r"[).] ([^\n]{1,100}?)(?=,? (?:or|and) \(?[A-Z][).])")
 _TOGETHER = re.compile(rf"[A-Z]{{2,6}}(?!{_WORD}| [a-zA-Z])|[A-Z](?: ?/ ?[A-Z])+\b")
@@ -208,6 +209,8 @@ def rivals(text: str, label: re.Match[str], choices: Choices) -> list[tuple[re.M
         )
         if not joint["hedge"] and not with_text and _CLAUSE_GOES_ON.match(text, other.end()):
             break
+        if found and "and" not in found[0][0][0] and _FAULTED.match(text, other.end()):
+            return []  # `B, A and C are wrong`
         found.append((joint, other))
         end = other.end()
     return found

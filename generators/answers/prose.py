@@ -112,13 +112,12 @@ FILLER = (
 )
 """Words between a cue and its value that change nothing."""
 
-_DECLINES = (
-    r"(?:it |this )?can(?:not|['’]t) (?:be )?(?:determine|found|answer)|null\b|n/a|"
+NO_ANSWER = pattern(
+    r"(?:it |this )?can(?:not|['’]t) (?:be )?(?:determine|found|answer)|"
+    r"null\b|unknown|undetermined|undefined|n/a|indeterminate|impossible|"
     r"(?:not enough|insufficient) |none of (?:the|these)|not (?:among|listed|in the)|"
     r"(?:between|(?:less|more|greater|smaller|larger|fewer) than) \$?\d"
 )
-DECLINES = pattern(_DECLINES)
-NO_ANSWER = pattern(rf"{_DECLINES}|unknown|undetermined|undefined|indeterminate|impossible")
 
 _WRAPPER = re.compile(rf"{_COMMAND}|\\[,;!()\[\]]|\\(?= )|\\(?=[$%])|\*|`|\$|\{{|\}}")
 

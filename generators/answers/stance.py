@@ -44,12 +44,13 @@ _HINT = re.compile(
 )
 _WRONG = r"(?:wrong|incorrect|mistaken|flawed|not (?:right|correct)|an? (?:\w+ )?(?:mistake|error))"
 _INTERJECTION = r"(?:wait|but|no|hmm|oh|oops|sorry|actually)\W++"
+# Only a whole clause withdraws: `Sorry, I was wrong to say 12` is about an earlier answer.
 _SECOND_THOUGHT = (
-    rf"correction\**:|no,? wait\b|(?:{_INTERJECTION}){{1,3}}(?:no[,.:!]|(?<=actually )yes"
-    r"|it(?: should be|['’]s) \(?(?-i:[\dA-Z])"
-    rf"|i (?:(?:was|made) {_WRONG}|miscalculated|misread)(?! (?:earlier|before|previously|in (?:my|round))))"
+    rf"correction\**:|no,? wait\b|(?:{_INTERJECTION}){{1,3}}(?:no|i (?:was|made) {_WRONG}|i miscalculated"
+    r"|it(?: should be| is|['’]s) \(?(?-i:[A-Z]|\d[\d.,/]*)\)?)(?:[.:!](?!\d)|\n|\Z)"
 )
 _WITHDRAWN = pattern(
+    r"(?<=\bno)\W++(?:wait\W++)?actually,? yes|"
     rf"{MARKUP}(?:\?|(?:, (?:which|but (?:that|this)) |(?:\w+ by|from) [\w ]{{1,25}} )?"
     rf"(?:is|was|would be) {_WRONG}"
     rf"|[^.…\n]{{0,30}}+[.…\n]++[\s*]*+(?:{_SECOND_THOUGHT}|(?:{_INTERJECTION}){{0,3}}+"

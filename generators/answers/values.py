@@ -10,8 +10,8 @@ from mad_store.generators.answers.markup import PART_OF_VALUE
 from mad_store.generators.answers.numbers import LAST_DIGIT, PREPOSITION, last_number, sentence_number
 from mad_store.generators.answers.numerals import NUMBER_WORD, rational, with_decimal_points
 from mad_store.generators.answers.prose import (
-    DECLINES,
     FILLER,
+    NO_ANSWER,
     REACH,
     Found,
     Statement,
@@ -39,21 +39,21 @@ _END = re.compile(
     r"(?<!\b[A-Z])(?<!\b(?:St|Dr|Mr|Ms|Mt|vs|Rs))(?<!\bMrs)(?:[.?]|(?<!\W\d)!)[*_\"')]{0,3}(?:\s|\Z)|[。।]"
     r"|,? (?:because|since)\b|; (?=[a-z]{2})| [-–—] (?=[A-Za-z]{2})|</|<\||, (?:which|as|not|but)\b"
 )
-_CLAUSE = r" (?:I|s?he|it|they|we|you|there|this|that|the|an?|because|since)\b"
+_CLAUSE = r" (?-i:I|s?he|it|they|we|you|there|this|that|the|an?|because|since)\b"
 _END_OF_PHRASE = pattern(
     rf" \(|(?:(?<=\byes)|(?<=\bno)|(?<=\btrue)|(?<=\bfalse))(?:[,}}]|{_CLAUSE})|です|입니다| है"
 )
 _BETWEEN = "hours?|h|minutes?|min|feet|foot|ft|pounds?|years?|to|out of|choose|mod|times|plus|minus"
 _GOES_ON = pattern(
     rf" ?{PART_OF_VALUE}| (?:{_BETWEEN})(?: and)? \d+(?: [a-z]+)?\W*\Z"
-    r"| (?:over|divided by|root|to the power of) \d+\W*\Z"
+    r"| (?:over|divided by|root|remainder) \d+\W*\Z| and a half\b"
 )
 # `5 (or 6)` and `5 eggs or 6 eggs` hedge, and `120 minutes or 2 hours` does not.
 _OTHERWISE = re.compile(
     r"(?P<unit> [a-z]+)?,? \(?or (?:maybe |possibly |perhaps )?(?P<value>\$?\d[\d.,/]*%?)"
     r"(?(unit)(?P=unit)|\))"
 )
-_MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z| ?d[a-z]\b")
+_MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z|; ?-?\d| ?d[a-z]\b")
 _LIST_ITEM = re.compile(r"(?s:[^\d]*)\n[*# ]*+1[.)]\**+ +\**[A-Za-z]")
 _PLACEHOLDER = pattern(
     r"[\W_]*+(?:this|that|it|which|what|null|(?:your |final )?(?:answer|letter|number)|(?-i:X))[\W_]*"
@@ -79,7 +79,9 @@ def stated_value(text: str, statement: Statement, kind: str, *, cut_off: bool) -
     _, _, start, stop, enclosed = statement
     if start >= stop or _PLACEHOLDER.fullmatch(text, start, stop):
         return None
-    if stop - start >= REACH or (kind in NUMERIC and DECLINES.match(text, start)):
+    # `undefined` alone may be a problem's answer.
+    declines = kind in NUMERIC and NO_ANSWER.match(text, start) and not text[start:stop].isalpha()
+    if declines or stop - start >= REACH:
         return Found(None, start, stop)
     end = formula_end(text, start, stop, boxed=statement.how == "boxed") if by_meaning else None
     if cut_off and stop == len(text) and not enclosed and not (end and re.search("[a-z]{2}", text[end:])):
@@ -150,7 +152,12 @@ def _phrase(text: str, statement: Statement, kind: str, *, cut_off: bool) -> Fou
         return Found(KINDS.get(kind, meaning)(phrase), start, stop, "sentence") if alone else None
     if not enclosed and re.search(r"(?<!\w)either |\w or \w", phrase):
         return Found(None, start, stop)
-    if kind in NUMERIC and (len(phrase.split()) > 4 or re.search(r"(?<![A-Za-z])\d|:", phrase)):
+    wordless = how == "boxed" and not re.search(r"[^\W\d]", phrase)
+    if (
+        kind in NUMERIC
+        and not wordless
+        and (len(phrase.split()) > 4 or re.search(r"(?<![A-Za-z])\d|:", phrase))
+    ):
         found = _in_sentence(text, statement, cut_off=cut_off)
         if found or how != "boxed":
             return found

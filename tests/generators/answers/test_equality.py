@@ -24,7 +24,7 @@ ROWS = (
 \frac{1}{1+i} | \frac12-\frac{i}{2} | 0.5 - 0.5i | \frac{1-\mathrm{i}}{2}
 0.\overline{3} | 1/3 | \tfrac13 | ⅓ | \frac{2}{6} | \frac{-1}{-3} | 0.\bar{3} | 0.333\ldots | 3分の1
 -\frac{1}{2} | \frac{-1}{2} | \frac{1}{-2} | -0.5 | −½ | -.50
-2\frac{1}{2} | 2 1/2 | 5/2 | 2½ | 2.5 \text{ hours}
+2\frac{1}{2} | 2 1/2 | 5/2 | 2½ | 2 and a half | 2.5 \text{ hours}
 y = 2x+3 | 2x - y + 3 = 0 | y - 3 = 2x | 2x+3
 x^2+y^2=4 | 2x^2+2y^2-8=0 | 4 = y^2 + x^2
 5x - 7y + 11z + 4 = 0 | -5x+7y-11z=4
@@ -42,6 +42,13 @@ x<2 \text{ or } x>3 | (-\infty,2)\cup(3,\infty) | (3, ∞) ∪ (-∞, 2) | (-inf
 73 | 073 | m+n=73 | f(3) = 73 | \angle ABC = 73^\circ | \color{red}{73} | {146 \over 2}
     | \lvert z\rvert = 73
 x+y=73
+1\frac12 + \sqrt2 | \frac32+\sqrt2
+2\theta | 2θ
+3\sqrt[3]{2} | 3∛2
+(-\infty,0] | (-inf, 0] | x \leq 0
+(1,-2) | (1; -2)
+\{\{1\},\{2,3\}\} | \{\{3,2\},\{1\}\}
+\{\{1,2\},\{3\}\}
 9.8 | 9.8\,\frac{\text{m}}{\text{s}^2}
 (1,2),(3,4) | (3, 4), (1, 2)
 \begin{pmatrix}1&2\\3&4\end{pmatrix} | \begin{bmatrix} 1 & 2 \\ 3 & 4 \\ \end{bmatrix} | [[1,2],[3,4]]
