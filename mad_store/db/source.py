@@ -67,11 +67,9 @@ class Source:
 
     @cached_property
     def _unusual(self) -> list[tuple[str, str]]:
-        formula = r"kind = 'text' AND gold_text IS NULL AND regexp_matches(gold, '[\\^=]|^[-(\[]*\d')"
+        old = r"kind <> 'choice' AND gold_text IS NULL AND regexp_matches(gold, '[\\^=]|^[-(\[]*\d')"
         posed = scan(self.snapshot, "problems")
-        return self.database.tuples(
-            f"SELECT DISTINCT run, kind FROM {posed} WHERE kind = 'essay' OR {formula}"
-        )
+        return self.database.tuples(f"SELECT DISTINCT run, kind FROM {posed} WHERE kind = 'essay' OR {old}")
 
     @cached_property
     def essays(self) -> set[str]:
@@ -80,8 +78,15 @@ class Source:
 
     @cached_property
     def maths_as_text(self) -> set[str]:
-        """The runs in which release 0.2.0 took a formula for text."""
-        return {run for run, kind in self._unusual if kind == "text"}
+        """The runs in which release 0.2.0 took a formula for text, or read the answer to a LaTeX question."""
+        runs = {run for run, kind in self._unusual if kind == "text"}
+        if any(kind == "number" for _, kind in self._unusual):  # Only such stores have their questions read.
+            latex = r"kind = 'number' AND gold_text IS NULL AND regexp_matches(question, '\\[a-z]{2}')"
+            posed = scan(self.snapshot, "problems")
+            runs.update(
+                run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {posed} WHERE {latex}")
+            )
+        return runs
 
     def scope(self, runs: Selectors, options: Options) -> Scope:
         scope = Scope(self, self.matching(runs), options)

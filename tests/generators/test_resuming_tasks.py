@@ -37,3 +37,11 @@ def test_a_changed_file_is_still_refused(begun, tmp_path, monkeypatch):
     monkeypatch.setitem(old_tasks.FILES, "dev.jsonl", rows)
     with pytest.raises(MadError, match="other problems"):
         old_tasks.run(begun, "dev.jsonl", tmp_path)
+
+
+def test_an_old_reading_is_told_where_questions_are_in_latex(begun, tmp_path, caplog):
+    for file in PINNED:
+        old_tasks.run(begun, file, tmp_path)
+    begun.vote().execute()
+    [note] = [message for message in caplog.messages if "graded by its spelling" in message]
+    assert [file for file, [run] in PINNED.items() if run in note] == ["aime.jsonl"]
