@@ -33,8 +33,8 @@ TURN_COLUMNS = (*TurnTaken.__struct_fields__, "draw")
 
 # What votes, `show` and metrics put beside the columns of `turns`.
 _BESIDE_TURNS = """
-carried choice choices gold inferred kind last messages meta options position question seats skill value vote
-voted weight
+arm carried choice choices gold inferred kind last messages meta options position question seat seats side
+skill value vote voted weight
 """
 _METRICS = (
     "accuracy turn_accuracy unanimity entropy conformity flip_rate corrective_rate harmful_rate neutral_rate "

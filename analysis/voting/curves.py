@@ -16,7 +16,7 @@ from mad_store.analysis.voting.intervals import wilson
 from mad_store.analysis.voting.polls import LOST, Poll, polls
 from mad_store.analysis.voting.rules import RULES
 from mad_store.analysis.voting.stopping import TOKENS
-from mad_store.analysis.voting.weighing import Rule, weigh
+from mad_store.analysis.voting.weighing import Rule, parts_of, weigh
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.limits import MAX_AGENTS
 
@@ -61,7 +61,7 @@ class _Subsets:
 
     def __init__(self, scope: Scope, rule: Rule, ballots: Frame, sizes: np.ndarray, k: int) -> None:
         self.scope, self.rule, self.sizes, self.k = scope, rule, sizes, k
-        self.starts = np.cumsum(sizes) - sizes
+        self.starts, self.spans_problems = np.cumsum(sizes) - sizes, rule.spans_problems
         self.ballots = ballots.add(seats=np.full(len(ballots), k))
         if not rule.windowed:
             weighed = weigh(scope, rule, self.ballots) if "seats" in rule.reads else ballots
@@ -73,12 +73,31 @@ class _Subsets:
         rows = self.starts[problems, None, None] + seats
         count = len(problems) * seats.shape[1]
         chosen = self.ballots.take(rows.ravel()).add(vote=np.repeat(np.arange(count), self.k))
-        if self.rule.windowed:  # Each subset is a problem of its own, so that the rule sees no other ballot.
-            ids = chosen.take(slice(None, None, self.k)).array("problem")
-            apart = [f"{problem}#{vote}" for vote, problem in enumerate(ids)]
-            chosen = weigh(self.scope, self.rule, chosen.add(problem=Column(chosen["vote"], texts=apart)))
+        if self.rule.windowed:
+            chosen = weigh(self.scope, self.rule, self._apart(chosen))
         ties = None if self.rule.ceiling else self.scope.options.ties or "split"
         return deciding.decide(chosen, count, ties)["score"].reshape(len(problems), -1).mean(axis=1)
+
+    def _apart(self, chosen: Frame) -> Frame:
+        """Add the rule's parts. Each subset is a problem of its own, so the rule sees no other ballot."""
+        for name in {"problem", "problem_key"}.intersection(chosen.columns):
+            ids = chosen.take(slice(None, None, self.k)).array(name)
+            apart = [f"{problem}#{vote}" for vote, problem in enumerate(ids)]
+            chosen = chosen.add(**{name: Column(chosen["vote"], texts=apart)})
+        parts = parts_of(self.rule, chosen)
+        if self.spans_problems is None:  # Then a subset must be weighed the same when it is alone.
+            self.spans_problems = any(
+                not np.allclose(alone[name], parts[name][rows], equal_nan=True)
+                for rows in (slice(self.k), slice(-self.k, None))
+                for alone in [parts_of(self.rule, chosen.take(rows))]
+                for name in parts.columns
+            )
+        if self.spans_problems:
+            raise MadError(
+                f"The rule {self.rule.name} weighs a ballot by those of other problems, and in a curve it "
+                "may see one subset alone. Group it by `vote`, or store its weights with `mad label`."
+            )
+        return chosen.add(**parts.columns)
 
     def every(self, problems: np.ndarray, n: int) -> np.ndarray:
         seats = np.array([list(itertools.combinations(range(n), self.k))])

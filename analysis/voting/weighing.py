@@ -44,6 +44,8 @@ class Rule(NamedTuple):
     """A ballot's weight depends on other ballots."""
     spans_runs: bool = False
     """Those may be another run's, so that it needs all the runs at once."""
+    spans_problems: bool | None = False
+    """They may be another problem's. None for a rule that looks at the data, where that cannot be told."""
     built_in: Callable[..., Any] | None = None
 
     @property
@@ -178,9 +180,8 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
         if not database.backend.lacks_rows(error):
             raise _failure(found, error) from error
         reads = tuple(dict.fromkeys((*_LOOKED_AT, *scope.labels, *declared)))
-        return rule._replace(
-            reads=reads, parts=partial(_with_rows, scope, found), windowed=True, spans_runs=True
-        )
+        rule = rule._replace(windowed=True, spans_runs=True, spans_problems=None)
+        return rule._replace(reads=reads, parts=partial(_with_rows, scope, found))
     if table is None:
         return rule
     names, windows = database.backend.inputs(table)
@@ -193,7 +194,11 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
 
 def _reach(windows: Sequence[set[str]]) -> dict[str, Any]:
     """From the columns that each window is grouped by."""
-    return {"windowed": bool(windows), "spans_runs": any(not by & {"run", "vote"} for by in windows)}
+    return {
+        "windowed": bool(windows),
+        "spans_runs": any(not by & {"run", "vote"} for by in windows),
+        "spans_problems": any(not by & {"problem", "problem_key", "vote"} for by in windows),
+    }
 
 
 def _failure(found: Resolved, error: Exception) -> MadError:

@@ -40,6 +40,8 @@ class _Labelling:
     """One label over some runs: what is stored, what is missing, and where new values go."""
 
     def __init__(self, handle: Handle, runs: Selectors, name: str, shard: tuple[int, int]) -> None:
+        from mad_store.log.admission import standing
+
         self.handle, self.name, self.shard = handle, name, shard
         if fault := label_name_fault(name):
             raise MadError(f"A label cannot be called {name!r}: {fault}. Choose another --name.")
@@ -55,14 +57,19 @@ class _Labelling:
             logger.info(
                 "An ensemble shows the labels of the runs that lend its turns: %s.", some(self.lenders)
             )
+        for (run, kind, key), state in standing(snapshot, self.runs).items():
+            if (kind, key) == ("tagged", name) and state.value is not None:
+                raise MadError(
+                    f"{run} has a tag {name}, which --by would read instead. Choose another --name."
+                )
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def writer(self, source: str, type: Any) -> Writer:
-        from mad_store.log import admission
+        from mad_store.log.admission import open_labeller
         from mad_store.log.manifest import Label
 
         label = Label(self.name, type, source, None, {})
-        return admission.open_labeller(self.handle.log, label, sorted(self.runs), self.shard)
+        return open_labeller(self.handle.log, label, sorted(self.runs), self.shard)
 
     def recorder(self, writer: Writer, source: str, model: str | None = None) -> Callable[[Any, _Said], None]:
         def record(place: tuple[str, Key], said: _Said) -> None:

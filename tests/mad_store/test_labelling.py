@@ -228,6 +228,12 @@ def test_a_name_is_taken_before_its_first_value_is_stored(store, keys, tmp_path)
     assert values(store, "size") == {key: 7 if key[0] == "a" else None for key in keys}
 
 
+def test_a_label_cannot_hide_behind_a_tag(store, keys):
+    store.tag("b", tags={"size": "large"})
+    with pytest.raises(MadError, match="b has a tag"):
+        store.label(name="size", function=lengths)
+
+
 def test_two_copies_that_labelled_one_turn_differently_keep_both(store, tmp_path):
     write(store, "a", [0])
     laptop = Store(shutil.copytree(store.path, tmp_path / "laptop"))
@@ -242,7 +248,7 @@ def test_a_label_serves_votes_metrics_and_fits(store, mad, keys, tmp_path):
     scores = {key: 1.0 + key[2] * key[3] + int(key[1]) ** 2 for key in keys}
     store.label(name="score", from_=table(tmp_path / "s.csv", "score", scores))
     store.label(
-        name="seat", function=lambda turns: ["early" if turn.agent == 0 else "late" for turn in turns]
+        name="turn", function=lambda turns: ["early" if turn.agent == 0 else "late" for turn in turns]
     )
 
     def rows(*command):
@@ -256,12 +262,12 @@ def test_a_label_serves_votes_metrics_and_fits(store, mad, keys, tmp_path):
     ):
         assert rows("vote", "a", *rule)[0]["correct"] == right
     means = [np.mean([scores["a", problem, agent, 2] for problem in "012"]) for agent in (0, 1)]
-    measured = rows("measure", "a", "--metric", "score", "--by", "seat")
-    assert [(row["seat"], row["value"]) for row in measured] == [
+    measured = rows("measure", "a", "--metric", "score", "--by", "turn")
+    assert [(row["turn"], row["value"]) for row in measured] == [
         ("early", pytest.approx(means[0])),
         ("late", pytest.approx(means[1])),
     ]
-    assert rows("fit", "score ~ seat")[1]["estimate"] == pytest.approx(1.5)
+    assert rows("fit", "score ~ turn")[1]["estimate"] == pytest.approx(1.5)
     assert rows("show", "a", "2")[-1]["score"] == 7
     assert all(map(label_name_fault, METRICS))
 

@@ -61,11 +61,12 @@ def test_a_curve_is_the_mean_over_all_subsets(lettered, rule, ties):
     assert_rows(store.curve([run.name for run in runs], rule=rule, ties=ties), expected)
 
 
-def test_a_rule_with_a_window_sees_only_the_subset(lettered):
+@pytest.mark.parametrize("by", [["run", "problem"], "problem_key"])
+def test_a_rule_with_a_window_sees_only_the_subset(lettered, by):
     store, runs = lettered
 
     def most_confident(ballots):
-        top = ballots.confidence.max(where=ballots.answer.notnull()).over(group_by=["run", "problem"])
+        top = ballots.confidence.max(where=ballots.answer.notnull()).over(group_by=by)
         return ballots.confidence == top
 
     def by_window(run, k):
@@ -81,6 +82,23 @@ def test_a_rule_with_a_window_sees_only_the_subset(lettered):
 
     [run] = [run for run in runs if run.name == "sample"]
     assert_rows(store.curve("sample", rule=most_confident, k=[1, 3]), [by_window(run, k) for k in (1, 3)])
+
+
+def test_a_rule_that_reads_other_problems_has_no_curve(lettered):
+    store, _ = lettered
+
+    def relative(by):
+        def rule(ballots):
+            rows = ballots.to_pandas()
+            return rows.confidence / rows.groupby(by).confidence.transform("sum")
+
+        return rule
+
+    for rule in ({"rule": relative("model")}, {"weight": "confidence / sum(confidence) OVER ()"}):
+        with pytest.raises(MadError, match="other problems"):
+            store.curve("sample", k=[3], **rule)
+    rows = rows_of(store.curve("sample", k=[3], rule=[relative("vote"), "confidence"]))
+    assert rows[0]["accuracy"] == pytest.approx(rows[1]["accuracy"])
 
 
 def test_sampled_subsets_are_within_a_fifth_of_a_point_and_pass_at_k_is_exact(store):
