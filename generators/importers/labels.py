@@ -10,7 +10,7 @@ from mad_store.schemas.columns import label_name_fault
 from mad_store.schemas.events import TurnLabelled
 
 _AS_NUMBER = {"true": "1", "false": "0", "inf": "", "-inf": "", "Infinity": "", "-Infinity": ""}
-_ID = re.compile(r"0\d+|\d{16,}")
+_ID = re.compile(r"0\d+|\d{16,}(?<!0000)")  # With those zeros, it is a float such as 1e30.
 
 
 def _number(text: str) -> float | None:

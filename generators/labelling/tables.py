@@ -61,7 +61,9 @@ class LabelFile:
             index = column.index(stray.cell)
             [number] = (number for rows in self.runs.values() for _, number, at in rows if at == index)
             raise self.fault(number, f'column "{self._name}" {stray.cause}')
-        return [value if isinstance(value, str | None) else float(value) for value in values]
+        if any(isinstance(value, str) for value in values):
+            return self._typed(column, "text")
+        return [None if value is None else float(value) for value in values]
 
     def fault(self, number: int, cause: str) -> MadError:
         return MadError(f"{self.path}, row {number}: {cause}. Nothing was stored.")

@@ -47,6 +47,20 @@ def test_a_file_adds_a_column_and_repeating_it_adds_nothing(store, mad, keys, tm
     assert mad("sql", "SELECT sum(reward) AS total FROM turns", "--format", "json").rows == [{"total": 26.25}]
 
 
+def test_a_text_keeps_its_spacing_and_its_file_can_be_given_again(store, keys, tmp_path):
+    path = table(tmp_path / "c.csv", "critique", {keys[0]: '"Step 1.  Fine.\nStep 2."'})
+    assert [store.label(name="critique", from_=path).earlier.sum().execute() for _ in range(2)] == [0, 1]
+    assert values(store, "critique")[keys[0]] == "Step 1.  Fine.\nStep 2."
+
+
+def test_a_huge_reward_is_imported_as_a_number(store, tmp_path):
+    (path := tmp_path / "s.jsonl").write_text(
+        '{"completion": ["1", "2"], "problem": 0, "reward": [1e30, 0.5]}'
+    )
+    store.import_(path, columns={"reward": "reward"})
+    assert list(values(store, "reward").values()) == [1e30, 0.5]
+
+
 @pytest.mark.parametrize(
     ("name", "rows", "cause"),
     [
