@@ -135,15 +135,18 @@ class Scope:
 
     def with_meta(self, keys: Iterable[str]) -> Table:
         """`problems`, with a column for each of these keys of `meta`: numbers if all its values are."""
-        taken = {name.lower() for name in self.problems.columns}
-        if not (wanted := [key for key in dict.fromkeys(keys) if key.lower() not in taken]):
+        keys, taken = dict.fromkeys(keys), {name.lower() for name in self.problems.columns}
+        if "kind" in keys and "kind" in self.meta_keys:  # The source's own is what its users mean.
+            taken.remove("kind")
+        if not (wanted := [key for key in keys if key.lower() not in taken]):
             return self.problems
         [kinds] = self.rows(self.whole.sql(views.meta_types(wanted)))
         return self.sql(views.with_meta(dict(zip(wanted, kinds.values(), strict=True))))
 
     def where(self, condition: str) -> Self:
         """Keep the problems for which some SQL over their columns and `meta` keys holds."""
-        known = [*self.problems.columns, *self.meta_keys]
+        tags = self.rows(self.sql("SELECT DISTINCT unnest(map_keys(tags)) AS key FROM runs"))
+        known = [*dict.fromkeys([*self.problems.columns, *self.meta_keys, *(row["key"] for row in tags)])]
         advice = 'Give one SQL condition on a problem\'s columns and meta keys, such as "level >= 4".'
         with self.source.database.expression(condition, "--where", known, advice) as parsed:
             found = self.sql(f"FROM posed WHERE {parsed.sql}", posed=self.with_meta(parsed.reads))

@@ -208,23 +208,30 @@ def labels(stored: Iterable[Any], runs: Collection[str]) -> str:
     return f"SELECT unnest({from_json(rows, to_json([kinds]).decode())}, recursive := true)"
 
 
+_TAGGED = "problems JOIN (SELECT run, tags FROM runs) USING (run)"
+
+
+def _meta(key: str) -> str:
+    """A column of an imported table is `meta` in most runs, but a tag in those where it is constant."""
+    return f"coalesce(meta[{literal(key)}], tags[{literal(key)}])"
+
+
 def meta_types(keys: Sequence[str]) -> str:
     """One row: the SQL type that holds all the values of each key in `problems`."""
-    values = (f"nullif(trim(meta[{literal(key)}]), '')" for key in keys)
+    values = (f"nullif(trim({_meta(key)}), '')" for key in keys)
     kinds = (
         f"""CASE WHEN bool_and(regexp_full_match({value}, '[-+]?[0-9]{{1,18}}')) THEN 'BIGINT'
             WHEN bool_and(regexp_full_match({value}, '{_DECIMAL}')) THEN 'DOUBLE'
             ELSE 'VARCHAR' END AS key_{place}"""
         for place, value in enumerate(values)
     )
-    return f"SELECT {', '.join(kinds)} FROM problems"
+    return f"SELECT {', '.join(kinds)} FROM {_TAGGED}"
 
 
 def with_meta(kinds: Mapping[str, str]) -> str:
-    columns = (
-        f"try_cast(meta[{literal(key)}] AS {kind}) AS {identifier(key)}" for key, kind in kinds.items()
-    )
-    return f"SELECT *, {', '.join(columns)} FROM problems"
+    columns = (f"try_cast({_meta(key)} AS {kind}) AS {identifier(key)}" for key, kind in kinds.items())
+    own = "problems.* EXCLUDE (kind)" if "kind" in kinds else "problems.*"
+    return f"SELECT {own}, {', '.join(columns)} FROM {_TAGGED}"
 
 
 def _read_by(stored: str, parses: str, catalogue: str, parser: str | None) -> str:

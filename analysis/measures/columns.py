@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Columns = str | Sequence[str] | None
 """Names: a list, or one text with commas between."""
 
-OF_PROBLEMS = ("problem", "problem_key", "kind", "gold")
+OF_PROBLEMS = ("problem", "problem_key", "gold")
 OF_TURNS = ("agent", "model", "persona", "role", "unaided", "overflow", "truncated")
 """With the labels, what rows of turns can be grouped by."""
 _MAPS = ("tags", "templates", "settings")
@@ -83,12 +83,16 @@ def run_columns(scope: Scope, alike: Collection[str] | None = None) -> Cells:
 
 
 def untagged(scope: Scope, runs: Cells, names: Iterable[str]) -> list[str]:
-    """The names that are no column of `runs`, nor a tag of every run.
+    """The names that are no column of `runs` and no tag, or a tag that other runs have as meta or a label.
 
-    A column of an imported table is a tag in the runs where it is constant, and meta in the others.
+    A column of an imported table is a tag in the runs where it is constant, and one of those in the others.
     """
-    tags = (name for name in names if name not in scope.runs.columns)
-    return [name for name in tags if any(run.get(name) is None for run in runs.values())]
+    found = []
+    for name in (name for name in names if name not in scope.runs.columns):
+        tagged = [run.get(name) is not None for run in runs.values()]
+        if not any(tagged) or (not all(tagged) and name in (*scope.labels, *scope.meta_keys)):
+            found.append(name)
+    return found
 
 
 def of_turns(scope: Scope) -> list[str]:

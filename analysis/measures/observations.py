@@ -86,6 +86,8 @@ class Observations:
         for name in sorted(tags & {*self.metrics, *self.own} - _ALSO_OF_RUNS - {*meta}):
             log.warning('"%s" in the formula is the measured value, not the tag of that name.', name)
         self.binary = self.response in ("correct", "overflow", "truncated", *_FLIPS)
+        self.ceiling: str | None = None
+        """Why the fit can have no p, if a vote in it read the gold."""
 
     def frame(self, options: Mapping[str, Any]) -> pd.DataFrame:
         by_round, metrics, scope = "round" in self.own, dict(self.metrics), self.scope
@@ -114,7 +116,9 @@ class Observations:
             if name == self.response:  # Runs without a response need no predictors, which they may lack.
                 scope = scope.narrow({source.run(cell) for cell in source.values.spans} or scope.names)
                 frame = self._without_copies(frame, source) if source.share_turns() else frame
-            if doubt := source.doubt():
+            if metric.votes and source.measured.reads_gold:
+                self.ceiling = source.doubt()
+            elif doubt := source.doubt():
                 log.warning("The p-values may be wrong: %s.", doubt.replace("tested", "fitted"))
         refuse_unused(list(self.metrics.values()), unused, "the variables of this formula")
         for name in self.names:

@@ -13,7 +13,7 @@ from mad_store.analysis.stats import fits
 from mad_store.analysis.stats.formula import Formula, parse
 
 if TYPE_CHECKING:
-    from mad_store.analysis.measures.observations import Level
+    from mad_store.analysis.measures.observations import Level, Observations
     from mad_store.db.handle import Handle, Selectors
     from mad_store.ops.measuring import Data
 
@@ -35,10 +35,13 @@ def fit(
     """The rows of `Store.fit`. The command prints these, since a fit of a file has no other use for Ibis."""
     parsed = parse(formula)
     if data is None:
-        frame, binary = _observe(handle, parsed, runs, level, options)
-        found = fits.fit(
-            parsed, frame, family=family or ("binomial" if binary else "gaussian"), centred=["gap"]
-        )
+        observed = _observations(handle, parsed, runs, level, options)
+        frame = observed.frame(given(options))
+        family = family or ("binomial" if observed.binary else "gaussian")
+        found = fits.fit(parsed, frame, family=family, centred=["gap"])
+        if observed.ceiling:
+            found.cautions.append(f"No p: {observed.ceiling}.")
+            found = found._replace(rows=[row | {"p": None} for row in found.rows])
     else:
         refuse_unused([], given(options | {"level": level}), "--data, whose values are taken as they stand")
         found = fits.fit(parsed, _read(data, parsed, runs), family=family or "gaussian")
@@ -48,17 +51,16 @@ def fit(
     return found.rows
 
 
-def _observe(
+def _observations(
     handle: Handle, formula: Formula, runs: Selectors, level: Level | None, options: Mapping[str, Any]
-) -> tuple[pd.DataFrame, bool]:
+) -> Observations:
     from mad_store.analysis.measures.observations import Observations
     from mad_store.ops.measuring import METRICS, find, of_scope
 
     names = [name for name in (*METRICS, *formula.variables) if name in METRICS or ".py:" in name]
-    found = Observations(
+    return Observations(
         handle.scope(runs, **of_scope(options)), formula, level, {name: find(name, options) for name in names}
     )
-    return found.frame(given(options)), found.binary
 
 
 def _read(data: Data, formula: Formula, selectors: Selectors) -> pd.DataFrame:

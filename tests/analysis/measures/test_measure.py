@@ -220,6 +220,33 @@ def test_a_column_that_is_a_tag_in_one_run_and_meta_in_another_is_one_column(sto
         ("law", 3),
         ("maths", 1),
     ]
+    for runs, kept in ((None, [1, 2]), ("single", [2])):
+        assert [row["problems"] for row in rows(store.vote(runs, where="subject = 'law'"))] == kept
+
+
+@pytest.mark.parametrize("tag", ["kind", "gold"])
+def test_a_tag_that_some_runs_lack_is_no_column_of_problems(store, tag):
+    record(store, "solo", {1: ["B"], 2: ["B"]})
+    for name, last in (("pair", "B"), ("triple", "A")):
+        record(store, name, {1: ["A"], 2: [last]}, tags={tag: name})
+    compared = rows(store.compare("solo", ["pair", "triple"], pair="model", by=tag))
+    assert [(row[tag], row["delta"]) for row in compared] == [("pair", 0.5), ("triple", 1)]
+    assert [row[tag] for row in rows(store.measure(by=tag))] == ["pair", "triple", None]
+
+
+def test_a_meta_key_called_kind_is_the_users_own(store):
+    record(store, "run", {1: ["A"], 2: ["B"]}, meta={1: {"kind": "easy"}, 2: {"kind": "hard"}})
+    assert [(row["kind"], row["value"]) for row in rows(store.measure(by="kind"))] == [
+        ("easy", 1),
+        ("hard", 0),
+    ]
+    assert rows(store.vote(where="kind <> 'hard'"))[0]["accuracy"] == 1
+
+
+def test_a_fit_of_a_rule_that_reads_the_gold_has_no_p(study, caplog):
+    found = rows(study[0].fit("accuracy ~ arm", rule="oracle"))
+    assert found[1]["estimate"] is not None and {row["p"] for row in found} == {None}
+    assert "No p: the rule reads the gold" in caplog.text
 
 
 def test_meta_keys_split_comparisons_and_summaries_as_where_would(study):
