@@ -100,7 +100,7 @@ class Metric:
     def _checked(self, scope: Scope) -> Table:
         """Call a user's function, and see which options it has a use for."""
         try:
-            rows = _as_table(self.found(scope, **self.arguments))
+            rows = _as_table(self.found(scope, **self.arguments), scope)
         except DamageError:
             raise
         except Exception as error:
@@ -127,12 +127,13 @@ def refuse_unused(metrics: list[Metric], options: Iterable[str], reason: str | N
             raise MadError(f"--{flag} has no bearing on {reason}. Leave it out.")
 
 
-def _as_table(result: Any) -> Table:
+def _as_table(result: Any, scope: Scope) -> Table:
     """A column stands for its table, with that column as `value`."""
     import ibis
 
-    if isinstance(result, ibis.Column) and len(parents := result.op().relations) == 1:
-        result = next(iter(parents)).to_expr().mutate(value=result)
+    if isinstance(result, ibis.Column):
+        table = scope.source.database.backend.table_of(result)
+        result = None if table is None else table.mutate(value=result)
     if not isinstance(result, ibis.Table) or not {"run", "value"} <= set(result.columns):
         raise MadError(
             "it must return a column of one table, such as scope.ballots.words > 100, "

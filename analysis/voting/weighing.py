@@ -139,13 +139,21 @@ def _blank(scope: Scope) -> Table:
     return ibis.table({**scope.narrow([]).whole.turns.schema(), **ADDED}, name="ballots")
 
 
-def _parts(result: Any) -> dict[str, Any]:
-    """A yes or no says which ballots count, and a number how much."""
-    if result is None:
+def _is_expression(part: Any) -> bool:
+    import ibis
+
+    return isinstance(part, ibis.Expr | ibis.Deferred)
+
+
+def _parts(rule: Resolved, ballots: Table) -> dict[str, Any]:
+    """Call a rule. A yes or no says which ballots count, and a number how much."""
+    if (result := rule(ballots)) is None:
         raise MadError("It returned nothing.")
     if not isinstance(result, Count):
-        kind = result.type() if hasattr(result, "op") else None
-        boolean = kind.is_boolean() if kind else np.asarray(result).dtype == bool
+        if _is_expression(result):
+            boolean = ballots.select(result=result).result.type().is_boolean()
+        else:
+            boolean = np.asarray(result).dtype == bool
         result = Count(only=result) if boolean else Count(weight=result)
     return {name: part for name, part in result._asdict().items() if part is not None}
 
@@ -174,7 +182,7 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
     try:
         if unknown := [column for column in declared if column not in ballots.columns]:
             raise MadError(f'It reads "{unknown[0]}", which is no column of the ballots.')
-        parts = _parts(found(ballots))
+        parts = _parts(found, ballots)
         table = _selected(ballots, parts) if parts else None
     except Exception as error:
         if not database.backend.lacks_rows(error):
@@ -188,7 +196,7 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
     rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), **_reach(windows))
     if windows:
         return rule._replace(parts=partial(_with_rows, scope, found))
-    select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.compile(table)})"
+    select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.sql_of(table)})"
     return rule._replace(parts=partial(database.frame, select))
 
 
@@ -210,8 +218,9 @@ def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
     """Call a rule on a table that it may query. It may then return an array, with a value for each row."""
     table = scope.table(ballots.add(_row=np.arange(len(ballots))))
     try:
-        parts = _parts(found(table))
-        arrays = {name: np.asarray(part, float) for name, part in parts.items() if np.ndim(_plain(part))}
+        parts = _parts(found, table)
+        plain = {name: part for name, part in parts.items() if not _is_expression(part)}
+        arrays = {name: np.asarray(part, float) for name, part in plain.items() if np.ndim(part)}
         if any(values.shape != (len(ballots),) for values in arrays.values()):
             raise MadError(f"It did not return one value for each of the {len(ballots):,} ballots.")
         computed = _selected(
@@ -222,10 +231,6 @@ def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
     except Exception as error:
         raise _failure(found, error) from error
     return _in_order(scope, computed).add(**arrays)
-
-
-def _plain(part: Any) -> Any:
-    return None if hasattr(part, "op") else part
 
 
 def _in_order(scope: Scope, table: Table) -> Frame:
@@ -313,7 +318,7 @@ def _no_skill(scope: Scope, ballot: dict[str, Any]) -> str:
 def _no_weight(rule: Rule, part: str, ballot: dict[str, Any]) -> str:
     unknown = [name for name in rule.reads if ballot[name] is None]
     cause = f"its {unknown[0]} is not recorded" if unknown else f"it comes to {ballot[f'_{part}']}"
-    example = f"coalesce({unknown[0] if unknown else 'confidence'}, 0.5)"
+    example = f"coalesce({unknown[0] if unknown else 'confidence'}::DOUBLE, 0.5)"
     return (
         f"{_place(ballot)}: the rule {rule.name} gives this ballot no {part}, since {cause}. "
         f"Select other runs, or give such ballots a weight, as in --weight '{example}'."

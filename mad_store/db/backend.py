@@ -50,6 +50,11 @@ class Backend(ibis.backends.duckdb.Backend):
             {by.name for by in getattr(one, "group_by", ()) if isinstance(by, Field)} for one in windows
         ]
 
+    def table_of(self, column: ibis.Column) -> ibis.Table | None:
+        """The table that a column is computed from, if there is just one."""
+        parents = column.op().relations
+        return next(iter(parents)).to_expr() if len(parents) == 1 else None
+
     def lacks_rows(self, error: Exception) -> bool:
         """Whether code failed because it ran a table that has only columns."""
         return isinstance(error, ibis.IbisError) and "unbound tables" in str(error)

@@ -2,6 +2,7 @@ import json
 import random
 from dataclasses import replace
 
+import ibis
 import pytest
 from msgspec import structs
 from scipy.stats import binomtest
@@ -92,6 +93,13 @@ def test_own_rules_in_sql_and_python(world):
 
     check(*world, weight="Confidence - 0.25 * agent -- may be negative", reference=reference)
     check(*world, rule=lambda ballots: ballots.confidence - 0.25 * ballots.agent, reference=reference)
+    check(*world, rule=lambda ballots: ibis._.confidence - 0.25 * ibis._.agent, reference=reference)
+
+    @ibis.udf.scalar.python
+    def discounted(confidence: float, agent: int) -> float:
+        return confidence - 0.25 * agent
+
+    check(*world, rule=lambda ballots: discounted(ballots.confidence, ballots.agent), reference=reference)
 
 
 def test_a_rule_with_an_option_is_one_function_in_a_file(world, tmp_path):
