@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from mad_store.generators.protocols.table import Table, Turns
+from mad_store.generators.protocols.table import Table, Turn, Turns
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE
@@ -39,6 +39,8 @@ class Defaults:
 
 
 def protocol(
+    function: Any = None,
+    /,
     *,
     agents: int = 3,
     rounds: int = 3,
@@ -54,11 +56,16 @@ def protocol(
     number. `templates` are prompts by name, which runs record and studies can replace.
     """
 
+    if not all(isinstance(count, int) and count >= 1 for count in (agents, rounds)):
+        raise MadError(
+            f"A protocol's agents and rounds are whole numbers from 1, not {agents!r} and {rounds!r}"
+        )
+
     def declare(function: F) -> F:
         vars(function)["defaults"] = Defaults(agents, rounds, rule, temperature, fixed, templates or {})
         return function
 
-    return declare
+    return declare(function) if function else declare
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +115,11 @@ class Protocol:
         turns = self.function(table, **self.options)
         if not inspect.isgenerator(turns):
             raise MadError("A protocol yields its requests, as in `turn = yield table.ask(0, 1)`")
-        yield from turns
+        if isinstance((yield from turns), str | Turn):
+            raise MadError(
+                "It returns an answer, which no vote would read. To decide in code, take "
+                'judge = table.seat("judge", scripted=True), and end with `yield table.say(judge, …)`'
+            )
         if self.judged and all(role != JUDGE for role, _ in table.further):
             yield from judge(table)
 

@@ -49,8 +49,12 @@ class Play:
         reply: object = (turns[0] if self._single else turns) if self._begun else None
         self._begun = True
         try:
-            while (asked := self._generator.send(reply)) in ([], ()):
+            for _ in range(MAX_STEPS):
+                if (asked := self._generator.send(reply)) not in ([], ()):
+                    break
                 reply = []
+            else:
+                raise MadError(f"It has yielded {MAX_STEPS:,} empty lists in a row. Give the loop an end")
         except StopIteration:
             self._check_end()
             return []

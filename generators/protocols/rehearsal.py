@@ -4,14 +4,18 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from string import ascii_uppercase
 from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
 
 from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.messages import Prompt, Wording
 from mad_store.generators.protocols.play import Play, ProtocolError
+from mad_store.generators.protocols.table import Text
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import DEBATER, ProblemPosed, TurnRef, TurnTaken
+from mad_store.schemas.events import DEBATER, JUDGE, ProblemPosed, TurnRef, TurnTaken
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +26,7 @@ MOODS: Sequence[Mood] = ("divided", "silent", "agreed")
 REHEARSED = "This was a rehearsal with stand-in turns, so nothing was generated."
 
 _MARK = re.compile(r"73104\d{12}")
+_SECRET = "7310599173"
 
 
 class Outline(NamedTuple):
@@ -83,17 +88,27 @@ def rehearse(
 ) -> Outline:
     further: Sequence[tuple[str, bool]] = ()
     contexts, unfilled, most = set[frozenset[tuple[int, int]]](), set[str](), 0
+    texts: list[Text] = []
+    templates = {*wording.templates(1).values(), *protocol.defaults.templates.values()}
     for mood in MOODS:
         play = Play(protocol, problem, agents, rounds, wording, "")
         try:
             prompts = list(_prompts(play, problem, mood, checked=not protocol.built_in))
         except ProtocolError as error:
             raise ProtocolError(f"{error} {REHEARSED}") from error.__cause__
+        texts += [text for prompt in prompts for text in _texts(prompt.request.text)]
+        templates.update(prompt.request.system or "" for prompt in prompts)
         contexts.update(_context(prompt) for prompt in prompts if not prompt.request.scripted)
         unfilled.update(word for prompt in prompts for word in prompt.unfilled)
         further, most = max(further, play.table.further, key=len), max(most, len(prompts))
         if not play.table.reads.turns:
             break
+    if not protocol.built_in and (
+        fault := _unused(texts, templates)
+        or _seatless(protocol, further)
+        or _told(protocol, problem, agents, rounds, wording)
+    ):
+        raise ProtocolError(f"Protocol {protocol.name}: {fault}. {REHEARSED}")
     for word in sorted(word for word in unfilled if len(word) > 3 and not protocol.built_in):
         logger.warning("%s: nothing fills {%s}, so that is sent as it is.", protocol.name, word)
     plain = all(p.request.ballot and p.request.role == DEBATER and not p.request.scripted for p in prompts)
@@ -116,10 +131,56 @@ def _prompts(play: Play, problem: ProblemPosed, mood: Mood, *, checked: bool) ->
     words = 4000 if checked else 1
     while prompts := play.advance():
         for prompt in prompts:
-            if checked and mood == "divided" and (fault := _pasted(prompt)):
+            if checked and mood == "divided" and (fault := _pasted(prompt) or _usurped(play, prompt)):
                 raise play.failure(MadError(fault))
             play.hear(prompt, stand_in(prompt.request.place, problem, mood, words))
         yield from prompts
+
+
+def _texts(value: object) -> Iterator[Text]:
+    """A request's text, and those among its values."""
+    if isinstance(value, Text):
+        yield value
+        value = list(value.values.values())
+    for part in value if isinstance(value, list | tuple) else ():
+        yield from _texts(part)
+
+
+def _unused(texts: Sequence[Text], templates: set[str]) -> str | None:
+    """A keyword that fills nothing is a mistyped one, or a setting that would be dropped unseen."""
+    written = "".join(templates.union(*((text.template or "", text.each) for text in texts)))
+    keys = {key for text in texts for key in text.values}
+    if key := min((key for key in keys if f"{{{key}}}" not in written), default=None):
+        return f"It passes {key}=…, which is no argument of a request, and no template has {{{key}}}"
+    return None
+
+
+def _seatless(protocol: Protocol, further: Sequence[tuple[str, bool]]) -> str | None:
+    if protocol.defaults.rule == JUDGE and all(role != JUDGE for role, _ in further):
+        return 'Its rule is judge, and it has none. Take table.seat("judge"), or give --judge'
+    return None
+
+
+def _usurped(play: Play, prompt: Prompt) -> str | None:
+    if prompt.request.role == JUDGE and prompt.request.agent in play.table.debaters:
+        return 'A debater is given the role judge, but only a seat from table.seat("judge") can decide'
+    return None
+
+
+def _told(
+    protocol: Protocol, problem: ProblemPosed, agents: int, rounds: int, wording: Wording
+) -> str | None:
+    """A turn that is handed an answer would pass for unaided, and count toward its model's skill."""
+    marked = replace(problem, gold=_SECRET, meta=problem.meta | {"distractor": _SECRET})
+    play = Play(protocol, marked, agents, rounds, wording, "")
+    with suppress(ProtocolError):  # It may need a gold of the task's own form.
+        for prompt in _prompts(play, problem, "divided", checked=False):
+            if prompt.unaided and prompt.request.unaided is None and _SECRET in repr(prompt.messages):
+                return (
+                    "A prompt has the gold or the distractor pasted in. Write {gold} or {distractor} in its "
+                    "template, or pass unaided=False"
+                )
+    return None
 
 
 def _pasted(prompt: Prompt) -> str | None:

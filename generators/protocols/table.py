@@ -14,6 +14,7 @@ from mad_store.generators.protocols.distractors import distractor
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import DEBATER, ProblemPosed, TurnRef, TurnTaken
+from mad_store.schemas.limits import MAX_AGENTS
 from mad_store.schemas.prompts import place
 
 
@@ -153,6 +154,8 @@ class Table:
 
     def seat(self, role: str, *, scripted: bool = False) -> int:
         """Add a seat that casts no ballot. A scripted one has no model, and speaks by `say`."""
+        if len(self.debaters) + len(self.further) >= MAX_AGENTS:
+            raise MadError(f"It has taken {MAX_AGENTS:,} seats. Call table.seat once for each, at its top")
         self.further.append((_checked_role(role), scripted))
         return len(self.debaters) + len(self.further) - 1
 
@@ -164,8 +167,8 @@ class Table:
         self,
         seat: int,
         round: int,
-        prompt: str | None = None,
         /,
+        prompt: str | None = None,
         *,
         sees: Iterable[Turn] = (),
         each: str = "peer",

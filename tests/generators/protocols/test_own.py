@@ -218,6 +218,29 @@ def test_the_default_rule_is_a_built_in_one(store, fake, rule):
         store.run(**TASK, protocol=protocol(rule=rule)(lambda table: debate(table)))
 
 
+def test_a_declaration_may_be_bare_and_is_checked(store, fake):
+    def own(table):
+        yield [table.ask(seat, 1, prompt="Be brief.") for seat in table.debaters]
+
+    store.run(**TASK, protocol=protocol(own))
+    assert (len(fake.sent), last_prompt(fake)) == (9, "Be brief.")
+    with pytest.raises(MadError, match="Its rule is judge, and it has none"):
+        store.run(**TASK, protocol=protocol(rule="judge")(own), name="b")
+    with pytest.raises(MadError, match="whole numbers from 1"):
+        protocol(agents=0)
+
+
+def test_a_scripted_judge_decides_in_code(store, fake):
+    def last_word(table):
+        judge = table.seat("judge", scripted=True)
+        turns = yield [table.ask(seat, 1) for seat in table.debaters]
+        yield table.say(judge, 1, lambda turn: f"Answer: {turn.answer}", sees=turns[-1:])
+
+    store.run(**TASK, protocol=last_word, rounds=1, name="r")
+    votes = {row["problem"]: row["answer"] for row in store.sql("FROM votes").to_pyarrow().to_pylist()}
+    assert votes == {problem: turns[2, 1]["answer"] for problem, turns in turns_of(store, "r").items()}
+
+
 def test_an_option_may_have_the_name_of_a_column(store, fake):
     store.run(**TASK, protocol=partial(lambda table, seed=0: debate(table), seed=5), control="uniform")
     assert store.runs("protocol_seed=5").count().execute() == 2
@@ -241,6 +264,14 @@ def test_an_option_may_have_the_name_of_a_column(store, fake):
         ("yield table.ask(0, 2, f'He said {b.text}.', sees=[b])", "Pass the turn itself"),
         ("a.answer.lower(); yield []", 'line 3, problem "0": AttributeError'),
         ("while True: yield table.ask(0, 1, ballot=False)", "Give the loop an end"),
+        ("while True: yield []", 'line 3, problem "0": It has yielded 1,000 empty lists'),
+        ("while True: table.seat('critic')", "Call table.seat once"),
+        ("yield table.ask(0, 1, ballot=False, temperature=0.2)", "It passes temperature=…"),
+        ("yield table.ask(0, 1, '{x}', ballot=False, x=table.text('{peers}', see=[b]))", "It passes see=…"),
+        ("yield table.ask(0, 1, 'judge', sees=[b], role='judge', ballot=False)", "given the role judge"),
+        ("yield [table.ask(s, 2, f'Hint: {table.problem.gold}') for s in (0, 1)]", "Write {gold}"),
+        ("yield [table.ask(s, 2, 'Say {x}', x=table.distractor) for s in (0, 1)]", "Write {gold}"),
+        ("return b.answer", "which no vote would read"),
     ],
 )
 @pytest.mark.parametrize("task", ["arithmetic", "own.jsonl"])
@@ -248,7 +279,7 @@ def test_a_faulty_protocol_is_refused_before_any_model_loads(store, mad, mine, f
     (mine.parent / "own.jsonl").write_text(
         json.dumps({"question": "Red?", "choices": ["no", "yes"], "gold": "B"})
     )
-    opening = "pass" if "return" in body else "a, b = yield [table.ask(seat, 1) for seat in (0, 1)]"
+    opening = "pass" if "return [" in body else "a, b = yield [table.ask(seat, 1) for seat in (0, 1)]"
     mine.write_text(f"def bad(table):\n    {opening}\n    {body}\n")
     result = mad("run", "--model", "m", "--task", task, "--agents", 2, "--protocol", "mine.py:bad")
     assert (result.code, fake.loads, store.path.exists()) == (2, [], False)
