@@ -26,6 +26,8 @@ COLUMNS = ("problem_key", "last", "final", "carried", "seats", "rule", *VOTE, *S
 comes after the problem's `last`. `affected` says that a turn so far overflowed or was truncated."""
 USAGE = ("generations", "prompt_tokens", "completion_tokens", "seconds", *LOST)
 """Totals over the turns of all roles so far. They are computed only if named."""
+PAID = ("prompt_tokens", "completion_tokens", "edited")
+"""The columns that tell a generation."""
 
 Assignment = Sequence[tuple[Rule, "Scope"]]
 
@@ -48,7 +50,7 @@ def frame(scope: Scope, *columns: str, round: Round | None = None, rules: Assign
     """The same in order of run, whose codes follow `scope.names`. `rules` overrides the options'."""
     round, columns = voted_round(scope, round), columns or COLUMNS
     needs = [name for name in columns if name in ("problem_key", *USAGE[1:])]
-    needs += LOST * ("affected" in columns)
+    needs += LOST * ("affected" in columns) + PAID * ("generations" in columns)
     if rules is None:
         rules = assigned(scope) if {*columns} & {"rule", *VOTE} else []
     pieces = [
@@ -74,7 +76,6 @@ def of_poll(poll: Poll, rule: Rule, columns: Sequence[str]) -> Frame:
         final=votes["round"] == votes["last"],
         carried=votes["round"] > votes["last"],
         rule=Column(np.zeros(len(votes), np.int32), texts=[rule.name]),
-        generations=votes["stop"] - votes["opening"],
         **{name: poll.total(name, *so_far) for name in wanted.intersection(USAGE[1:])},
     )
     if wanted.intersection(VOTE):
@@ -82,11 +83,21 @@ def of_poll(poll: Poll, rule: Rule, columns: Sequence[str]) -> Frame:
         found = found.add(**deciding.decide(poll.weighed(rule), len(votes), ties).columns)
     if wanted.intersection(SPREAD):
         found = found.add(**deciding.spread(poll.cast(), len(votes)).columns)
+    if "generations" in wanted:
+        found = found.add(generations=generations(poll, *so_far))
     if "affected" in wanted:
         found = found.add(affected=poll.affected(*so_far))
     if "problem_key" in wanted:
         found = found.add(problem_key=poll.turns.columns["problem_key"].take(votes["start"]))
     return found.select(*PROBLEM, "round", *columns)
+
+
+def generations(poll: Poll, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    """How many turns of each stretch a model was asked for. A script's or a tool's took no tokens."""
+    turns = poll.turns
+    free = (turns.numbers("prompt_tokens") == 0) & (turns.numbers("completion_tokens") == 0)
+    unpaid = np.flatnonzero(free | turns["edited"])
+    return stop - start - (unpaid.searchsorted(stop) - unpaid.searchsorted(start))
 
 
 def cast(scope: Scope, *columns: str, round: Round | None = None) -> Iterator[Frame]:

@@ -43,7 +43,7 @@ def cost(scope: Scope, by: Sequence[str] = (), *, by_problem: bool = False) -> T
         problems=turns.problem.nunique(),
         generations=_generations(turns),
         **{name: total(turns[name]) for name in _SPENT},
-        words=turns.words.mean(),
+        words=turns.words.mean(where=_generated(turns)),
     )
     if len(keys) == 1:
         joined = scope.runs.select("run").left_join(rows, "run")

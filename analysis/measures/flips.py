@@ -28,6 +28,13 @@ log = logging.getLogger(__name__)
 KINDS = ("corrective", "harmful", "neutral")
 _SEAT = (*PROBLEM, "agent")
 _ABOUT = ("problem_key", "model", "persona")
+_HEARD = """
+WITH opening AS (FROM turns JOIN (SELECT run, agents, protocol FROM runs) USING (run) WHERE round = 1),
+seen AS (SELECT run, agent, unnest(saw).agent AS source FROM opening WHERE agent < agents)
+SELECT run FROM opening WHERE ballot AND saw IS NULL AND agents > 1 AND protocol != 'solo'
+UNION SELECT run FROM (SELECT DISTINCT run, source FROM seen WHERE source != agent)
+SEMI JOIN (SELECT DISTINCT run, agent AS source FROM opening WHERE lower(role) != 'tool') USING (run, source)
+"""
 
 
 def _heard(scope: Scope) -> list[str]:
@@ -38,8 +45,9 @@ def _heard(scope: Scope) -> list[str]:
         found.update(turns.texts("run")[code] for code in np.unique(turns["run"][aided]))
     if not found:
         return []
-    seats = scope.narrow(found).seats  # A lone seat's turns are unaided in its last round only.
-    return [row["run"] for row in scope.rows(seats.filter(seats.agent == 1).select("run"))]
+    # A turn is also aided if it is a solo run's early one, or was told what to argue, or used a tool.
+    heard = scope.narrow(found).sql(_HEARD)
+    return [row["run"] for row in scope.rows(heard)]
 
 
 def _openings(scope: Scope, solo: Selectors, *, lenient: bool) -> Frame:

@@ -9,7 +9,7 @@ from ibis import Table, _
 
 from mad_store.analysis.measures.equality import Equality
 from mad_store.analysis.measures.metrics import PROBLEM, READING, metric
-from mad_store.analysis.outcomes import finished
+from mad_store.analysis.outcomes import ballots, finished
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError, some
 
@@ -28,7 +28,7 @@ _LISTENERS = """
 SELECT row_number() OVER () AS turn, t.run, t.problem, t.problem_key, t.agent, t.round, t.answer,
     t.model, t.persona, own.answer AS before, hash(t.saw) AS sight
 FROM spoken AS t
-JOIN (SELECT run, problem, agent, round + 1 AS round, answer FROM said WHERE ballot) AS own
+JOIN (SELECT run, problem, agent, round + 1 AS round, answer FROM held) AS own
     USING (run, problem, agent, round)
 """
 _EDGES = """
@@ -96,7 +96,9 @@ def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
     """The ballots, each with its seat's answer `before`; and for each peer too, the last of `theirs` seen."""
     turns = finished(scope)
     spoken = turns.filter(_.ballot, ~_.edited, _["round"] > 1)
-    if round != "each":
+    if round is None and any(run.irregular for run in scope.facts.values()):
+        spoken = spoken.filter(_["round"] == _["round"].max().over(group_by=PROBLEM))  # A judge may follow.
+    elif round != "each":
         spoken = spoken.filter(_["round"] == (round or _["last"]))
     cases = " ".join(f"WHEN '{name}' THEN {seen}" for name, seen in _GRAPHS.items())
     assumed = f"[{{agent: peer, round: CASE protocol {cases} END, step: 0}} FOR peer IN range(seats)]"
@@ -105,7 +107,7 @@ def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
         "FROM ballots JOIN (SELECT run, protocol FROM runs) USING (run)",
         ballots=spoken,
     )
-    listeners = scope.keep(scope.sql(_LISTENERS, spoken=spoken, said=turns))
+    listeners = scope.keep(scope.sql(_LISTENERS, spoken=spoken, held=ballots(scope, "each")))
     edges = scope.keep(scope.sql(_EDGES, spoken=spoken))
     edges = edges.select("sight", "source", seen=_.latest["round"], step=_.latest["step"])
     peers = turns.filter((_.agent < _.seats) | _.role.lower().isin(_PEERS))

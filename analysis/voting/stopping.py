@@ -86,8 +86,8 @@ def _stops(poll: Poll, rule: Rule, lead: int | None, agreement: float) -> Frame:
 
     return early.select("run", "score", "split", "tie", "affected").add(
         full=full.columns["score"],
-        generations=early["stop"] - early["opening"],
-        generations_full=full["stop"] - full["opening"],
+        generations=outcomes.generations(poll, early["opening"], early["stop"]),
+        generations_full=outcomes.generations(poll, full["opening"], full["stop"]),
         tokens=tokens(early["stop"]),
         tokens_full=tokens(full["stop"]),
     )
@@ -109,7 +109,7 @@ def stopping(scope: Scope, *, lead: int | None, agreement: float) -> Table:
         [
             _stops(poll, rule, lead, agreement)
             for rule, runs in assignment or [(Rule(""), scope)]
-            for poll in polls(runs, rule, "each", (*LOST, *TOKENS))
+            for poll in polls(runs, rule, "each", (*LOST, *outcomes.PAID))
         ],
     )
     rows = accuracy.for_each_run(scope, assignment).add(**accuracy.totals(votes, size).columns)

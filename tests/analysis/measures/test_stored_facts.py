@@ -9,6 +9,7 @@ from mad_store import MadError
 from mad_store.db.handle import Handle
 from mad_store.ops.comparing import effect
 from tests.plain_loops import assert_rows
+from tests.scripted import script
 from tests.statistics_data import add_run, random_answers, record, rows, run_events
 
 
@@ -67,6 +68,44 @@ def test_a_renamed_sequential_debate_still_starts_from_standalone_answers(store)
         run.turn("1", 0, 1, "Answer: A", saw=[])
         run.turn("1", 1, 1, "Answer: A", saw=[(0, 1)])
     assert_rows(rows(store.flips("relay")), [{"pairs": 2, "corrective": 2}])
+
+
+def irregular(store, roles, turns):
+    """One problem, whose gold is A. A turn is its seat, round, letter, and what else it records."""
+    with store.record("r", models=["m"] * len(roles), rounds=3, roles=roles, irregular=True) as run:
+        run.problem("1", question="sums 1?", choices=list("wxy"), gold="A")
+        for agent, round, letter, facts in turns:
+            usage = dict.fromkeys(("prompt_tokens", "completion_tokens"), int(roles[agent] != "tool"))
+            run.turn("1", agent, round, f"Answer: {letter}", **({"saw": []} | usage | facts))
+        run.end("1")
+
+
+@pytest.mark.parametrize("protocol", ["adversary", "khan", "tool-use", "solo"])
+def test_seats_that_have_heard_no_peer_flip_from_their_own_first_ballots(store, monkeypatch, protocol):
+    script(monkeypatch)
+    seats = {"agents": 2} if protocol == "solo" else {}
+    store.run(models="m", task="arithmetic", limit=4, protocol=protocol, rounds=2, name="r", **seats)
+    said = {}
+    for turn in rows(store.sql("SELECT problem, agent, answer FROM turns WHERE ballot ORDER BY round")):
+        said.setdefault((turn["problem"], turn["agent"]), []).append(turn["answer"])
+    changed = sum(answers[0] != answers[-1] for answers in said.values())
+    assert_rows(rows(store.flips("r")), [{"pairs": len(said), "changed": changed}])
+
+
+@pytest.mark.parametrize("again", [2, 3])
+def test_conformity_goes_by_ballots_though_a_round_has_none(store, again):
+    heard = {"saw": [(1, 1)]}
+    turns = [(0, 1, "B", {}), (1, 1, "A", {}), (0, again, "A", heard), (1, again, "A", {}), (2, 3, "A", {})]
+    irregular(store, ["debater", "debater", "judge"], turns)
+    assert_rows(rows(store.measure(metric="conformity")), [{"problems": 1, "value": 1}])
+    assert_rows(rows(store.influence(adoption=True)), [{"agent": 0, "disagreed": 1, "adopted": 1}])
+
+
+def test_a_tool_s_turn_is_no_generation_and_has_no_words(store):
+    turns = [(1, 1, "A, as the tool says", {}), *((0, round, "A", {}) for round in (1, 2, 3))]
+    irregular(store, ["debater", "tool"], turns)
+    assert_rows(rows(store.cost()), [{"generations": 3, "words": 2}])
+    assert_rows(rows(store.stopping()), [{"generations": 2, "generations_full": 3}])
 
 
 def test_adoption_counts_only_the_peers_that_were_seen(store, caplog):
