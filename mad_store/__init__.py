@@ -1,4 +1,4 @@
-"""Record multi-agent debates once; re-vote, diff and test them offline."""
+"""Record multi-agent debates once; re-vote, fork and test them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from mad_store.analysis.voting.rules import Count
     from mad_store.store import Store
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Count", "DamageError", "MadError", "Store", "__version__", "metric"]
 
 
