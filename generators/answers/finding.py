@@ -10,7 +10,7 @@ from mad_store.generators.answers.numbers import last_number
 from mad_store.generators.answers.numerals import rational
 from mad_store.generators.answers.options import Choices, label_of, stated_option
 from mad_store.generators.answers.picks import picked_options
-from mad_store.generators.answers.prose import Found, Statement, sentence_end
+from mad_store.generators.answers.prose import Found, Statement, pattern, sentence_end
 from mad_store.generators.answers.reasoning import masked
 from mad_store.generators.answers.stance import own_words, stance
 from mad_store.generators.answers.statements import OPTION_PATTERNS, PATTERNS, find_statements
@@ -21,7 +21,7 @@ _HEADINGS = words("question", "Question", "Q", "Problem", "Human", "User")
 _WORD = "|".join(_HEADINGS)
 _HEADING = rf"(?:(?P<plain>(?:{_WORD}) ?:|\[Question\])|[*# ]*+(?:{_WORD})(?: \d+)?\**+[:\n])"
 _NEW_QUESTION = re.compile(rf"\n(?=[*# ]{{0,8}}+[{''.join(word[0] for word in _HEADINGS)}\[]){_HEADING}")
-_OPENS_WITH_ONE = re.compile(rf"\s*{_HEADING}")
+_OPENS_WITH_ONE = pattern(rf"\s*{_HEADING}", cased=True)
 
 
 class Reading(NamedTuple):
@@ -35,15 +35,7 @@ def parse(completion: str, kind: str, choices: Choices, *, cut_off: bool, has_go
     """The answer that a turn ends on. With no gold to tell its kind, a text problem may be a numeric one."""
     offset, text = masked("" if kind == "essay" else completion)
     kind = "math" if kind == "text" and not has_gold else kind
-    text = text.replace(".Human:", "\nHuman:")
-    parts = [(text, cut_off)]
-    # A model that goes on to ask itself a new question had finished, unless it asks and answers throughout.
-    if (asks := _NEW_QUESTION.search(text)) and not _OPENS_WITH_ONE.match(text):
-        before = text[: asks.start()].rstrip()
-        # `**Problem:**` may only restate the problem, so it ends the turn after an explicit answer alone.
-        if not before.endswith(":"):
-            parts.insert(0, (before, False) if asks["plain"] else (before + "\n.", True))
-    for part, cut in parts:
+    for part, cut in _turns(text, cut_off=cut_off):
         for own in own_words(part):
             for how, found in _readings(own, kind, choices, cut_off=cut):
                 if found and found.answer:
@@ -53,6 +45,18 @@ def parse(completion: str, kind: str, choices: Choices, *, cut_off: bool, has_go
                 if found:
                     return Reading(None, None, None)
     return Reading(None, None, None)
+
+
+def _turns(text: str, *, cut_off: bool) -> list[tuple[str, bool]]:
+    """What may be the turn itself, likeliest first, and whether each counts as cut off.
+
+    A model that goes on to ask itself a new question had finished, unless it asks and answers throughout.
+    """
+    asks = _NEW_QUESTION.search(text.replace(".Human:", "\nHuman:"))
+    if not asks or _OPENS_WITH_ONE.match(text) or (before := text[: asks.start()].rstrip()).endswith(":"):
+        return [(text, cut_off)]
+    # `**Problem:**` may only restate the problem. What stands before it gets no fallback, as if it were cut.
+    return [(before, False) if asks["plain"] else (before + "\n.", True), (text, cut_off)]
 
 
 def _readings(text: str, kind: str, choices: Choices, *, cut_off: bool) -> Iterator[tuple[str, Found | None]]:

@@ -1,12 +1,13 @@
 """Golds, and whether an answer meets one."""
 
 import re
+from collections.abc import Sequence
 from fractions import Fraction
 from string import ascii_uppercase
 
 from mad_store.generators.answers.finding import parse, stated
 from mad_store.generators.answers.formulas import lone_number
-from mad_store.generators.answers.kinds import KINDS, is_maths, meaning
+from mad_store.generators.answers.kinds import BUILT_IN, KINDS, is_maths, meaning
 from mad_store.generators.answers.markup import tidied
 from mad_store.generators.answers.numerals import plain_number, rational
 from mad_store.generators.answers.options import Choices, by_text, label_of, labels_of
@@ -28,7 +29,7 @@ def bare_gold(gold: str | None) -> str | None:
 def read_gold(gold: str | None, choices: Choices, kind: str | None = None) -> tuple[str, str | None]:
     """A problem's kind, unless it is declared, and its gold's key. The caller adds the place to an error."""
     if choices:
-        return "choice", _gold_option(gold.strip(), tuple(choices)) if gold and gold.strip() else None
+        return "choice", _gold_option(gold.strip(), choices) if gold and gold.strip() else None
     if gold and gold.isdigit() and not kind:
         return "number", meaning(gold)
     if not (gold := bare_gold(gold)):
@@ -56,10 +57,10 @@ def read_gold(gold: str | None, choices: Choices, kind: str | None = None) -> tu
     return "math" if is_maths(gold) else "text", key
 
 
-def _gold_option(gold: str, choices: tuple[str, ...]) -> str:
+def _gold_option(gold: str, choices: Sequence[str]) -> str:
     if len(choices) > len(ascii_uppercase):
         raise MadError(f"The problem has {len(choices):,} options, and labels end at Z. Keep at most 26.")
-    if label := _option(gold, choices):
+    if label := (len(gold) == 1 and label_of(gold, choices)) or _option(gold, choices):
         return label
     if (labelled := re.match(r"\(?([A-Za-z])[).:] ", gold)) and (label := label_of(labelled[1], choices)):
         return label
@@ -97,11 +98,14 @@ def is_correct(answer: str | None, gold: str | None, kind: str) -> bool | None:
     """Compare two keys. None without a gold; False without an answer."""
     if gold is None or answer is None or answer == gold:
         return None if gold is None else answer == gold
-    if KINDS.get(kind) is not meaning:
-        return kind == "exact" and answer.replace(" ", "") == gold.replace(" ", "")
+    if kind not in BUILT_IN or (answer.isdigit() and gold.isdigit()):
+        return False
+    answer, gold = answer.replace(" ", ""), gold.replace(" ", "")
+    if kind == "exact":
+        return answer == gold
     if gold.isdigit():  # It may be an hour of the day.
         answer = answer.removesuffix("am").removesuffix("pm").removesuffix(":00")
-    return answer.replace(" ", "") == gold.replace(" ", "") or _rounds(answer, gold) or _rounds(gold, answer)
+    return answer == gold or _rounds(answer, gold) or _rounds(gold, answer)
 
 
 def _rounds(key: str, other: str) -> bool:

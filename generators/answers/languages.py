@@ -20,9 +20,12 @@ def any_of(field: str, *english: str) -> str:
     return rf"(?:{'|'.join(map(re.escape, longest))})(?!(?<=[{LETTER}])[{LETTER}])"
 
 
+_RECOGNISED = [{"common": ["the", "is", "of", "and", "to"]}, *(one for one in LANGUAGES if "common" in one)]
+_COMMON = {word for language in _RECOGNISED for word in language["common"]}
+
+
 def thousands_marks(text: str) -> str | None:
     """The marks that group digits, if the text is in a language that has a decimal comma."""
-    seen = re.findall(r"\w+", text.lower())
-    counts = [(sum(map(seen.count, one.get("common", ()))), one.get("thousands")) for one in LANGUAGES]
-    count, marks = max(counts, key=lambda pair: pair[0])
-    return marks if count > sum(map(seen.count, ("the", "is", "of", "and", "to"))) else None
+    seen = [*filter(_COMMON.__contains__, re.findall(r"\w+", text.lower()))]
+    language = max(_RECOGNISED, key=lambda one: sum(map(seen.count, one["common"])))
+    return language.get("thousands")

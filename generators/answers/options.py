@@ -58,10 +58,14 @@ _NEGATION = pattern(r"(?:\b(?:not|no|never|neither|nor|except|unlike|than|instea
 FAULT = pattern(r"\b(?:incorrect|wrong|false|mistake|eliminat|ruled out|cannot)")
 
 
+def all_labels(choices: Choices) -> str:
+    """Unknown options may have any label but `X`."""
+    return ascii_uppercase[: len(choices)] if choices else ascii_uppercase.replace("X", "")
+
+
 def label_of(letter: str, choices: Choices) -> str | None:
-    """The letter as a label, if the problem has such an option. Unknown options may have any but `X`."""
-    labels = ascii_uppercase[: len(choices)] if choices else ascii_uppercase.replace("X", "")
-    return letter.upper() if letter.upper() in labels else None
+    """The letter as a label, if the problem has such an option."""
+    return label if (label := letter.upper()) in all_labels(choices) else None
 
 
 def labels_of(letters: Iterable[str], choices: Choices) -> str | None:

@@ -9,6 +9,7 @@ from mad_store.generators.answers.options import (
     FAULT,
     MENTION,
     Choices,
+    all_labels,
     in_a_list,
     is_marked,
     label_of,
@@ -37,7 +38,7 @@ _VERBS = (
     "my vote,it must be,which is,that is,this is,closest is"
 )
 _PICKS = tuple(f"{gap}{verb}" for gap in " \n" for verb in _VERBS.split(",")) + tuple(words("picks"))
-_OPTION = tuple(words("option", "option", "choice"))
+_OPTION = tuple(sorted(words("option", "option", "choice"), key=len, reverse=True))
 _PRAISED = re.compile(rf"\)? ?(?:{'|'.join(words('praise'))})")
 _EDGES = " \n,:*_$\"'([{"
 _INFERENCES = tuple(f"{gap}{word}" for gap in " \n" for word in ("therefore", "thus", "so", "hence"))
@@ -53,9 +54,9 @@ def _is_picked(text: str, mention: re.Match[str]) -> bool:
     """Whether a verb of choosing leads up to a label, or praise follows it."""
     start, stop = mention.span()
     before = " " + text[max(0, start - 40) : start].lower().rstrip(_EDGES)
-    lead = (
-        min(map(before.removesuffix, _OPTION), key=len).rstrip(_EDGES) if before.endswith(_OPTION) else before
-    )
+    lead = before
+    if before.endswith(_OPTION):
+        lead = before.removesuffix(next(filter(before.endswith, _OPTION))).rstrip(_EDGES)
     last = len(text) - stop < 4
     if lead.endswith(_PICKS) or (last and lead.endswith(" is")) or _PRAISED.match(text, stop):
         return True
@@ -70,12 +71,13 @@ def _is_picked(text: str, mention: re.Match[str]) -> bool:
 
 def _pick(text: str, choices: Choices, ignored: Container[int]) -> Found | None:
     """The last label that the writer picks in so many words."""
+    labels = all_labels(choices)
     for mention in [*MENTION.finditer(text, max(0, len(text) - 8 * REACH))][: -TRIES - 1 : -1]:
-        start, stop = mention.span()
-        if start not in ignored and (label := label_of(mention[0], choices)) and _is_picked(text, mention):
+        if mention[0] in labels and mention.start() not in ignored and _is_picked(text, mention):
+            start, stop = mention.span()
             unsure = _UNSURE.search(text, sentence_start(text, start), start)
             if not unsure and not rivals(text, mention, choices) and stance(text, start, stop) == "own":
-                return Found(label, start, stop)
+                return Found(mention[0], start, stop)
     return None
 
 

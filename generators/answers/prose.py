@@ -64,7 +64,9 @@ _LAST_BREAK = re.compile(r"(?s:.*)(?:[.!?][*)]{0,2} |[\n。।])")
 
 _LOOKALIKES = dict(zip("‑（）【】：．／＝－＋％", "-()[]:./=-+%", strict=True)) | {"٫": ".", "٬": ","}
 # Between digits a thin space or a wide comma groups thousands.
-_IRREGULAR = re.compile(rf"[{''.join(_LOOKALIKES)}，\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９]")
+_IRREGULAR = re.compile(
+    rf"[\xa0-\uffff](?<=[{''.join(_LOOKALIKES)}，\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９])"
+)
 _GROUPS = re.compile(r"(?<=\d).\d{3}(?![\d年])")
 
 

@@ -89,6 +89,7 @@ PATTERNS: dict[str, tuple[Pattern, ...]] = {
         Pattern("####", pattern(rf"(?! *\d+[.)] +\S)(?=[-$\\*( ]*+{_LONE_VALUE}\s*?(?:\n|\Z)|.{{1,80}}\Z)")),
     ),
     "answer": (
+        Pattern("answer is", pattern(r" is(?= \(?\w)")),  # The commonest, ahead of its general form.
         _JSON,
         Pattern("tag", pattern(r">(?:(?P<value>[^<]*+)</)?"), pattern(r"<(?:final_?)?\Z")),
         Pattern("final answer:", _LABEL, _FINAL),
@@ -112,7 +113,7 @@ PATTERNS: dict[str, tuple[Pattern, ...]] = {
 OPTION_PATTERNS = PATTERNS | {"option": _OPTION, "choice": _OPTION}
 
 _OTHER_CUES = words("answer")
-_FOREIGN = re.compile("|".join(_OTHER_CUES))
+_ASCII_CUES = [cue for cue in _OTHER_CUES if cue.isascii()]
 _LEAD = pattern(LEAD)
 
 
@@ -130,12 +131,9 @@ def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
     for start, stop in ((last_line, len(text)), (0, last_line))[: 1 + bool(last_line)]:
         letters = text[start:stop].replace("İ", "I").lower()  # The one letter whose lower case is longer.
         # An English text has another language's cue near its end, if at all.
-        foreign = _FOREIGN.search(letters, len(letters) - 120 if " the " in letters else 0)
-        places = {
-            cue: place
-            for cue in ([*cues, *_OTHER_CUES] if foreign else cues)
-            if (place := letters.rfind(cue)) >= 0
-        }
+        end = letters[-120:] if " the " in letters else letters
+        foreign = filter(end.__contains__, _ASCII_CUES if end.isascii() else _OTHER_CUES)
+        places = {cue: place for cue in (*cues, *foreign) if (place := letters.rfind(cue)) >= 0}
         while places:
             cue = max(places, key=places.__getitem__)
             yield start + (place := places.pop(cue)), cue
@@ -146,7 +144,7 @@ def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
 def _first_box(text: str, cue: int, value: str) -> int | None:
     """Where a run of boxes starts, such as `\\boxed{1} and \\boxed{2}`, which is one statement."""
     floor = max(0, cue - REACH // 4, text.rfind("\n", 0, cue))
-    boxes = text.find("oxed", floor, cue) >= 0 and _BOXES.search(text, floor, cue)
+    boxes = "}" in text[max(floor, cue - 24) : cue] and _BOXES.search(text, floor, cue)
     return boxes.start() if boxes and f"{{{value}}}" not in boxes[0] else None
 
 
