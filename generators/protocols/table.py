@@ -253,7 +253,7 @@ class Table:
 def _checked_role(role: str) -> str:
     if not (isinstance(role, str) and role.strip()):
         raise MadError(f'A role is a word, such as "judge", and not {role!r}')
-    return role
+    return role.lower()
 
 
 def _checked_turns(turns: Iterable[Turn]) -> list[Turn]:

@@ -13,6 +13,7 @@ from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import (
     DEBATER,
+    JUDGE,
     Event,
     ProblemEnded,
     ProblemPosed,
@@ -92,7 +93,7 @@ def start(**settings: Any) -> RunStarted:
     """A run from the arguments of `Store.record`."""
     given = _checked(_Settings(**settings))
     blanks = [None] * len(given.models)
-    roles = given.roles or [DEBATER] * len(blanks)
+    roles = [role.lower() for role in given.roles or [DEBATER] * len(blanks)]
     columns = given.models, given.personas or blanks, given.temperatures or blanks, roles
     if len(set(map(len, columns))) > 1:
         raise MadError("models, personas, temperatures and roles each take a list with one entry per seat.")
@@ -207,6 +208,7 @@ class Recorder:
         usage = (prompt_tokens, completion_tokens, finish_reason, overflow, confidence, seconds)
         given: list[Any] = [agent, round, completion, messages, reasoning, *usage, step, saw, role, ballot]
         facts = _checked(_Facts(*given))
+        facts.role = facts.role and facts.role.lower()
         if facts.ballot is None:
             facts.ballot = facts.agent < self._run.agents and recording.casts_ballot(facts.role or DEBATER)
         problem = str(problem)
@@ -234,6 +236,8 @@ class Recorder:
             return "this turn is stored already. Ask has() before you generate it."
         if problem in self._ended:
             return "this problem has ended."
+        if turn.role == JUDGE and turn.agent < run.agents:
+            return 'a judge needs a seat of its own. Open the run with roles=[…, "judge"].'
         if not run.irregular and (turn.step or not turn.ballot):
             return "the run takes one ballot per seat and round. Open it with roles=[…] or irregular=True."
         if turn.ballot and turn.agent >= run.agents:

@@ -101,3 +101,15 @@ def test_a_judge_a_draft_and_an_early_end_are_recorded_and_resumed(store):
     assert [tuple(turn.values()) for turn in turns] == expected
     [row] = store.sql("SELECT agents, rule, status FROM runs").to_pyarrow().to_pylist()
     assert row == {"agents": 1, "rule": "judge", "status": "complete"}
+
+
+def test_a_judge_decides_in_any_letter_case_and_from_a_seat_of_its_own(store):
+    with store.record("r", models=["m", "j"], roles=["Debater", "Judge"]) as run:
+        run.problem("p", question="How many are there?", gold=2)
+        with pytest.raises(MadError, match="a seat of its own"):
+            run.turn("p", 0, 1, "Answer: 2", role="judge")
+        run.turn("p", 0, 1, "Answer: 1")
+        run.turn("p", 1, 1, "Answer: 2", role="JUDGE")
+        run.end("p")
+    [row] = store.vote("r").to_pyarrow().to_pylist()
+    assert (row["rule"], row["correct"]) == ("judge", 1)
