@@ -1,4 +1,4 @@
-"""The columns of the views, whose names no tag or label may take."""
+"""The columns of the views, and which of their names a tag or label may not take."""
 
 import re
 
@@ -27,6 +27,9 @@ RUN_COLUMNS = {
     **dict.fromkeys(("templates", "settings")),
 }
 """The columns of `runs`. Those without a description are fields of RunStarted."""
+
+NO_TAGS = RUN_COLUMNS.keys() - {"irregular", "parent", "change"}
+"""The names that no tag may take. Stored tags have the other three, and a selector then means the tag."""
 
 TURN_COLUMNS = (*TurnTaken.__struct_fields__, "draw")
 """The columns of `turns`, before its labels."""

@@ -108,11 +108,12 @@ class Source:
     def _run_values(self, key: str, retracted: bool) -> Mapping[str, str]:
         table = self._described if key in RUN_COLUMNS else self._catalogue
         runs = f"mad.{table} WHERE retracted IS {'NOT NULL' if retracted else 'NULL'}"
-        value = f"{key}::VARCHAR" if key in RUN_COLUMNS else f"tags[{views.literal(key)}]"
+        tag = f"tags[{views.literal(key)}]"
+        value = f"coalesce({tag}, {key}::VARCHAR)" if key in RUN_COLUMNS else tag
         found = dict(self.database.tuples(f"SELECT run, {value} AS value FROM {runs} AND value IS NOT NULL"))
         if not found and key not in RUN_COLUMNS:
             tags = [
-                tag for (tag,) in self.database.tuples(f"SELECT DISTINCT unnest(map_keys(tags)) FROM {runs}")
+                one for (one,) in self.database.tuples(f"SELECT DISTINCT unnest(map_keys(tags)) FROM {runs}")
             ]
             hint = near(key, (*tags, *RUN_COLUMNS))
             raise MadError(f'No run has a value for "{key}". Near tags and columns: {hint}.')

@@ -13,7 +13,7 @@ from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
 from mad_store.log.writer import Writer
 from mad_store.schemas import identity
-from mad_store.schemas.columns import RUN_COLUMNS, label_name_fault
+from mad_store.schemas.columns import NO_TAGS, label_name_fault
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, ProblemPosed, RunAmended, RunStarted, TurnParsed
 from mad_store.schemas.golds import same_gold
@@ -76,7 +76,7 @@ def _is_text(value: object) -> bool:
 
 
 def _check_tag(key: str) -> None:
-    if key.lower() in RUN_COLUMNS:
+    if key.lower() in NO_TAGS:
         raise MadError(f'A tag cannot be called "{key}", which is a column of `runs`. Choose another name.')
     if not key or key != key.strip() or "=" in key or "," in key:
         raise MadError(
