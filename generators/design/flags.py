@@ -112,7 +112,8 @@ def design_run(
 
 
 def _protocol(flags: RunOptions, base: RunStarted | None) -> Protocol:
-    given = {key: value for key in OF_PROTOCOL if (value := getattr(flags, key)) is not None}
+    stated = {key: value for key in OF_PROTOCOL if (value := getattr(flags, key)) is not None}
+    given = {key: None if value == "none" else value for key, value in stated.items()}
     if base:
         protocol = stored_protocol(base, flags.protocol)
     else:

@@ -175,3 +175,9 @@ def test_an_arm_s_name_yields_to_the_study_s_protocol(store, monkeypatch, tmp_pa
     script(monkeypatch)
     (study := tmp_path / "s.toml").write_text(f'tasks = "arithmetic"\nmodels = "m"\n{top}\n[arms.adversary]')
     assert store.run(study, dry_run=True).protocol.to_list() == [expected]
+
+
+@pytest.mark.parametrize(("until", "turns"), [(None, 3), ("none", 12)])
+def test_a_method_s_early_end_can_be_switched_off(store, monkeypatch, until, turns):
+    taken, _ = run(store, monkeypatch, lambda model, request: "Answer: 1", protocol="reconcile", until=until)
+    assert len(taken["0"]) == turns
