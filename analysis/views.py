@@ -213,7 +213,7 @@ _TAGGED = "problems JOIN (SELECT run, tags FROM runs) USING (run)"
 
 def _meta(key: str) -> str:
     """A column of an imported table is `meta` in most runs, but a tag in those where it is constant."""
-    return f"coalesce(meta[{literal(key)}], tags[{literal(key)}])"
+    return f"coalesce(meta[{literal(key)}], meta[{literal(key.removeprefix('meta.'))}], tags[{literal(key)}])"
 
 
 def meta_types(keys: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.scope import Scope
     from mad_store.analysis.stats.values import Cells
+
+log = logging.getLogger(__name__)
 
 Columns = str | Sequence[str] | None
 """Names: a list, or one text with commas between."""
@@ -88,9 +91,12 @@ def untagged(scope: Scope, runs: Cells, names: Iterable[str]) -> list[str]:
     A column of an imported table is a tag in the runs where it is constant, and one of those in the others.
     """
     found = []
-    for name in (name for name in names if name not in scope.runs.columns):
+    for name in names:
         tagged = [run.get(name) is not None for run in runs.values()]
-        if not any(tagged) or (not all(tagged) and name in (*scope.labels, *scope.meta_keys)):
+        if name in scope.runs.columns:
+            if len({str(run.get(name)) for run in runs.values()}) == 1 and name in scope.meta_keys:
+                log.warning('"%s" is the column of runs. For the problems\' own, write meta.%s.', name, name)
+        elif not any(tagged) or (not all(tagged) and name in (*scope.labels, *scope.meta_keys)):
             found.append(name)
     return found
 
@@ -100,7 +106,8 @@ def of_turns(scope: Scope) -> list[str]:
 
 
 def of_problems(scope: Scope) -> list[str]:
-    return [*OF_PROBLEMS, *scope.meta_keys]
+    """`meta.KEY` reaches a key whose name a run or a result has too, such as `source`."""
+    return [*OF_PROBLEMS, *scope.meta_keys, *(f"meta.{key}" for key in scope.meta_keys)]
 
 
 def within_runs(scope: Scope, by: Columns) -> list[str]:

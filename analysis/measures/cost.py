@@ -13,6 +13,7 @@ from mad_store.analysis.measures.columns import apart, by_problem_id, with_probl
 from mad_store.analysis.measures.metrics import PROBLEM, metric
 from mad_store.analysis.outcomes import finished
 from mad_store.analysis.twins import told_apart, twins
+from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
@@ -36,6 +37,8 @@ def _generations(turns: Table) -> NumericValue:
 
 
 def cost(scope: Scope, by: Sequence[str] = (), *, by_problem: bool = False) -> Table:
+    for name in {"problems", "generations", "tokens", "words", *_SPENT}.intersection(by):
+        raise MadError(f'The result has a column "{name}" of its own. For a meta key, write meta.{name}.')
     turns = with_problem_columns(scope.turns, scope, apart(scope, by)[1])
     turns = told_apart(turns, scope, twins(scope) if "model" in by else ())
     keys = list(dict.fromkeys(["run", *by, *(["problem", "problem_key"] if by_problem else [])]))

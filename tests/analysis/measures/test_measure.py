@@ -243,6 +243,17 @@ def test_a_meta_key_called_kind_is_the_users_own(store):
     assert rows(store.vote(where="kind <> 'hard'"))[0]["accuracy"] == 1
 
 
+def test_a_meta_key_with_a_taken_name_is_reached_through_meta(store, caplog):
+    meta = {1: {"source": "aime", "words": "few"}, 2: {"source": "amc", "words": "many"}}
+    record(store, "run", {1: ["A"], 2: ["B"]}, meta=meta)
+    assert len(rows(store.measure(by="source"))) == 1 and "write meta.source" in caplog.text
+    found = rows(store.measure(by="meta.source"))
+    assert [(row["meta.source"], row["value"]) for row in found] == [("aime", 1), ("amc", 0)]
+    assert [row["meta.words"] for row in rows(store.cost(by="meta.words"))] == ["few", "many"]
+    with pytest.raises(MadError, match=r"write meta\.words"):
+        store.cost(by="words")
+
+
 def test_a_fit_of_a_rule_that_reads_the_gold_has_no_p(study, caplog):
     found = rows(study[0].fit("accuracy ~ arm", rule="oracle"))
     assert found[1]["estimate"] is not None and {row["p"] for row in found} == {None}
