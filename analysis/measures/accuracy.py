@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import ibis
 from ibis import Table, _
 
 from mad_store.analysis.measures.metrics import READING, SHARE, VOTING, metric
-from mad_store.analysis.outcomes import frame, outcomes
+from mad_store.analysis.outcomes import frame
+from mad_store.analysis.voting.accuracy import SCORES, totals
+from mad_store.analysis.voting.weighing import assigned
 
 if TYPE_CHECKING:
     from mad_store.analysis.frames import Frame
@@ -45,40 +46,7 @@ def entropy(scope: Scope) -> Frame:
     return _of_votes(scope, "entropy")
 
 
-def scored(scope: Scope, votes: Table, *, by_round: bool = False, **more: ibis.Value) -> Table:
-    """A row for every run, or run and round, from votes that have score, split, tie and affected."""
-    keys, options = ["run", "round"] if by_round else ["run"], scope.options
-    found = votes.aggregate(
-        by=keys,
-        problems=_.count(),
-        accuracy=_.score.mean(),
-        accuracy_split=_.split.mean(),
-        **more,
-        ties=_.tie.sum(),
-        affected=_.affected.sum(),
-    )
-    asked = ibis.literal(scope.rules[0].name) if options.rule or options.weight else _.rule
-    runs = scope.runs.select("run", "rounds", rule=asked, posed="problems")
-    if by_round:
-        runs = runs.mutate(round=ibis.range(1, runs.rounds + 1).unnest())
-    rows = runs.left_join(found, keys)
-    return rows.select(
-        *("run", "rule", *keys[1:]),
-        problems=_.problems.fill_null(0),
-        **{name: name for name in ("accuracy", "accuracy_split", *more)},
-        ties=_.ties.fill_null(0),
-        left_out=_.posed - _.problems.fill_null(0),
-        affected="affected",
-    )
-
-
-SCORES = ("score", "split", "tie", "affected")
-
-
 def rounds(scope: Scope) -> Table:
-    votes = outcomes(scope, *SCORES, "agreeing", "seats", round="each")
-    return scope.keep(
-        scored(scope, votes, by_round=True, unanimous=(_.agreeing.fill_null(0) == _.seats).mean()).order_by(
-            "run", "round"
-        )
-    )
+    votes = frame(scope, *SCORES, "agreeing", "seats", round="each")
+    votes = votes.add(unanimous=votes["agreeing"] == votes["seats"])
+    return scope.table(totals(scope, assigned(scope), votes, "unanimous", by_round=True))

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 import ibis
 from ibis import Table, _
 
-from mad_store.analysis.measures.accuracy import SCORES, scored
+from mad_store.analysis.frames import Column
 from mad_store.analysis.measures.columns import matching
 from mad_store.analysis.measures.cost import total
 from mad_store.analysis.measures.metrics import PROBLEM
-from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.outcomes import frame
+from mad_store.analysis.voting.accuracy import SCORES, totals
+from mad_store.analysis.voting.weighing import assigned
 from mad_store.schemas.events import JUDGE
 
 if TYPE_CHECKING:
@@ -22,8 +24,10 @@ if TYPE_CHECKING:
 def audit(scope: Scope, *, by_round: bool) -> Table:
     """A row per run, or per run and round."""
     keys = ["run", "round"] if by_round else ["run"]
-    votes = outcomes(scope, *SCORES, round="each" if by_round else "last")
-    scores = scored(scope, votes, by_round=by_round, accuracy_unaffected=_.score.mean(where=~_.affected))
+    votes = frame(scope, *SCORES, round="each" if by_round else "last")
+    spared = votes.known("score") & votes.known("affected") & ~votes["affected"]
+    votes = votes.add(accuracy_unaffected=Column.of_numbers(votes["score"], spared))
+    scores = scope.table(totals(scope, assigned(scope), votes, "accuracy_unaffected", by_round=by_round))
     runs = scope.runs.select("run", "agents", "rounds", "status", "context", "irregular", posed="problems")
     faults = scope.keep(_faults(scope, keys))
     ends = ended_early(scope)

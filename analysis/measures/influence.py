@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import ibis
 from ibis import Table, _
 
-from mad_store.analysis.measures.accuracy import SCORES, scored
 from mad_store.analysis.measures.columns import matching
 from mad_store.analysis.measures.metrics import DIFFERENCE, PROBLEM, VOTING, metric
 from mad_store.analysis.measures.standalone import SIDE, Standalone, gaps, on_common_ground
-from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.outcomes import gathered, outcomes
+from mad_store.analysis.voting.accuracy import SCORES, totals
+from mad_store.analysis.voting.weighing import assigned
 from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
@@ -126,7 +127,8 @@ def _against_members(scope: Scope, solo: Selectors) -> tuple[Table, Table]:
 def by_team(scope: Scope, solo: Selectors = None) -> Table:
     """Each team's accuracy against its best member's."""
     votes, models = _against_members(scope, solo)
-    rows = scored(scope, votes).left_join(gaps(models), "run")
+    rows = scope.table(totals(scope, assigned(scope), gathered(scope, [scope.frame(votes)])))
+    rows = rows.left_join(gaps(models), "run")
     rows = rows.select(
         *("run", "rule", "problems", "accuracy", "accuracy_split", "best_model"),
         best_solo="best",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mad_store.analysis import outcomes
-from mad_store.analysis.frames import Column, Frame, ratio, sums
+from mad_store.analysis.frames import Column, Frame, ranges, ratio, sums
 from mad_store.analysis.voting.deciding import highest
 from mad_store.analysis.voting.intervals import wilson
 from mad_store.analysis.voting.weighing import assigned, defaults
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from mad_store.analysis.outcomes import Assignment
     from mad_store.analysis.scope import Scope
 
-_SCORED = ("answer", "correct", "score", "split", "tie", "affected")
+SCORES = ("score", "split", "tie", "affected")
+"""The columns of votes that `totals` needs."""
 
 
 def side_by_side(scope: Scope) -> list[Assignment]:
@@ -79,25 +80,33 @@ def mean(votes: Frame, name: str, size: int) -> Column:
     return ratio(sums(votes["run"], votes[name], size), _known(votes, name, size))
 
 
-def totals(votes: Frame, size: int) -> Frame:
-    """What every table of accuracies shows of each run."""
-    return Frame(
-        {
-            "problems": np.bincount(votes["run"], minlength=size),
-            "accuracy": mean(votes, "score", size),
-            "accuracy_split": mean(votes, "split", size),
-            "ties": sums(votes["run"], votes["tie"], size),
-            "affected": count(votes, "affected", size),
-        }
+def totals(scope: Scope, rules: Assignment, votes: Frame, *means: str, by_round: bool = False) -> Frame:
+    """What every table of accuracies shows of each run, or run and round, and the `means` of more."""
+    rows = for_each_run(scope, rules)
+    if by_round:
+        rounds = np.array([run.rounds for run in scope.facts.values()], int)
+        round, run = ranges(np.ones_like(rounds), rounds + 1)
+        rows = rows.take(run).add(round=round)
+        votes = votes.add(run=(np.cumsum(rounds) - rounds)[votes["run"]] + votes["round"] - 1)
+    size = len(rows)
+    problems = np.bincount(votes["run"], minlength=size)
+    return rows.select("run", "rule", *["round"] * by_round).add(
+        problems=problems,
+        accuracy=mean(votes, "score", size),
+        accuracy_split=mean(votes, "split", size),
+        **{name: mean(votes, name, size) for name in means},
+        ties=sums(votes["run"], votes["tie"], size),
+        left_out=rows["posed"] - problems,
+        affected=count(votes, "affected", size),
     )
 
 
 def _by_run(scope: Scope, rules: Assignment, default: Frame | None) -> Frame:
     """With the `default` rule's votes, also the paired difference from them."""
-    votes, size = outcomes.frame(scope, *_SCORED, rules=rules), len(scope.names)
+    votes, size = outcomes.frame(scope, "answer", "correct", *SCORES, rules=rules), len(scope.names)
     votes = votes.add(run=votes["run"].astype(np.intp))
     run, graded = votes["run"], votes.known("score")
-    rows = for_each_run(scope, rules).add(**totals(votes, size).columns)
+    rows = totals(scope, rules, votes)
     paired = {}
     if default is not None:
         change = votes["score"] - default["score"]
@@ -119,7 +128,6 @@ def _by_run(scope: Scope, rules: Assignment, default: Frame | None) -> Frame:
         ci_low=Column.of_numbers(low, scored > 0),
         ci_high=Column.of_numbers(high, scored > 0),
         undecided=sums(run, votes["answer"] < 0, size),
-        left_out=rows["posed"] - rows["problems"],
         no_gold=rows["problems"] - scored,
         note=Column.of_texts(map(notes.get, scope.names)),
         **paired,

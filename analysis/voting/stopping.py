@@ -112,7 +112,7 @@ def stopping(scope: Scope, *, lead: int | None, agreement: float) -> Table:
             for poll in polls(runs, rule, "each", (*LOST, *outcomes.PAID))
         ],
     )
-    rows = accuracy.for_each_run(scope, assignment).add(**accuracy.totals(votes, size).columns)
+    rows = accuracy.totals(scope, assignment, votes)
     votes = votes.add(delta=Column.of_numbers(votes["score"] - votes["full"], votes.known("score")))
     spent = {
         name: np.where(rows["problems"] > 0, sums(votes["run"], votes[name], size), np.nan) for name in _SPENT
@@ -128,6 +128,5 @@ def stopping(scope: Scope, *, lead: int | None, agreement: float) -> Table:
             f"{name}_saved": ratio(spent[f"{name}_full"] - spent[name], spent[f"{name}_full"])
             for name in _SPENT[::2]
         },
-        left_out=rows["posed"] - rows["problems"],
     )
-    return scope.table(rows.select(*(name for name in rows.columns if name != "posed")))
+    return scope.table(rows.select(*(name for name in rows.columns if name != "left_out"), "left_out"))

@@ -294,7 +294,7 @@ def weigh(scope: Scope, rule: Rule, ballots: Frame) -> Frame:
             sums(ballots["run"], rows, runs) > 0 for rows in (counts, ~np.isnan(ballots["_best"]))
         )
         if len(lacking := np.flatnonzero(cast & ~valued)):
-            names = some(ballots.texts("run")[code] for code in lacking)
+            names = some(ballots.texts("run")[code] for code in lacking.tolist())
             raise MadError(f"The rule {rule.name} has no value for any ballot of {names}. Select other runs.")
     return ballots
 
