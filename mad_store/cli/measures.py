@@ -1,5 +1,6 @@
 """mad measure, and the options and tables that it shares with compare, trend, fit and summary."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from mad_store.cli.options import Format, FormatOption, RunsArgument, StoreOption, flags, open_store
+
+log = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 
@@ -100,9 +103,13 @@ def measure(
         return emit(rows, format)
     numbers, shares = ("value", "ci_low", "ci_high", "chance"), [row for row in rows if is_share(row)]
     shown = [name for name in found.columns if name != "unit"]
-    for row in rows:
-        if row["unit"] == "share" and row["ci_low"] is not None and 0 <= row["value"] <= 1:
-            row |= {"ci_low": max(row["ci_low"], 0.0), "ci_high": min(row["ci_high"], 1.0)}
+    bounded = [row for row in rows if row["unit"] == "share" and row["ci_low"] is not None]
+    if any(
+        0 <= row["value"] <= 1 and (row["ci_low"] < -1e-9 or row["ci_high"] > 1 + 1e-9) for row in bounded
+    ):
+        log.info(
+            "An interval passes 0% or 100%: its row has too few problems for a t interval to fit the scale."
+        )
     if len(shares) in (0, len(rows)):
         return emit(rows, format, columns=shown, percent=numbers if shares else ())
     for row in rows:  # One column holds several units.

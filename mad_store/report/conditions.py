@@ -67,7 +67,8 @@ def label(runs: Sequence[Run]) -> None:
                 run["change"] == CONTROL
             )
             run["problem_set"] += fork_name(run)
-    for members in grouped([run for run in runs if not run["parent"]], lambda run: run["arm"]).values():
+    scored = [run for run in runs if run["scored"] and not run["parent"]]  # No other is compared or drawn.
+    for members in grouped(scored, lambda run: run["arm"]).values():
         cells = [(run["task"], run["squad"], *(value(run, key) for key in REPEATS)) for run in members]
         traits: list[tuple[str | None, ...]] = [() for _ in members]
         for factor in _factors(members):

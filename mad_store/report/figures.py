@@ -48,8 +48,9 @@ KINDS = {
         plots.budget,
         "Accuracy against tokens",
         "A mark per condition: its prompt and completion tokens, or its generations where tokens were not "
-        "recorded. The dark curve is the vote of k independent samples from the same teams. A dotted line "
-        "ties a debate to the point on it that has as many generations, which is the one to beat.",
+        "recorded. The dark curve is the vote of k independent samples from the same teams, with ties split "
+        "evenly. A dotted line joins a debate to the point on it that has as many generations, which is the "
+        "one to beat.",
         "curve",
     ),
     "flips": Kind(

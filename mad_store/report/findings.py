@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from mad_store.analysis.views import identifier, literal
 from mad_store.db.handle import fetch_all
 from mad_store.display.commands import command
 from mad_store.display.notes import collected
@@ -26,6 +27,8 @@ class Slices(NamedTuple):
     key: str
     rows: list[Row]
     command: str
+    each: bool = False
+    """Every row has its own command, and this is the first row's."""
 
 
 class Finding(NamedTuple):
@@ -58,7 +61,9 @@ class Finding(NamedTuple):
 
     @property
     def price(self) -> str | None:
-        """What B spent, against A."""
+        """What B spent, against A. Two rules on the same turns would hide what a judge's turn cost."""
+        if "rule_a" in self.options:
+            return None
         for unit in ("tokens", "generations"):
             if (a := self.row.get(f"{unit}_a")) and (b := self.row.get(f"{unit}_b")):
                 ratio = f"{b / a:.1f}" if b >= 1.1 * a else f"{b / a:.2f}"
@@ -90,8 +95,7 @@ def short_p(p: float) -> str:
 
 
 def _slice(key: str, value: object, where: str | None) -> str:
-    name = key if key.isidentifier() else '"' + key.replace('"', '""') + '"'
-    text = "'" + value.replace("'", "''") + "'" if isinstance(value, str) else value
+    name, text = identifier(key), literal(value) if isinstance(value, str) else value
     return f"({where}) AND " * bool(where) + (f"{name} IS NULL" if value is None else f"{name} = {text}")
 
 
@@ -131,7 +135,7 @@ def find(
             if alone and key not in contrast.b[0]["tags"]:
                 tested = [over_problems(_slice(key, one[key], shared.get("where"))) for one in rows]
                 rows = [found | {key: one[key]} for one, (found, _) in zip(rows, tested, strict=True)]
-                slices.append(Slices(key, rows, tested[0][1]))
+                slices.append(Slices(key, rows, tested[0][1], each=True))
             else:
                 slices.append(Slices(key, rows, command("compare", sides, paired | {"by": key})))
     return Finding(contrast, row, typed, options, cells, slices, list(notes))

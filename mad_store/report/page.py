@@ -28,8 +28,9 @@ def _shown(value: Any) -> Any:
 
 
 def _total(rows: Sequence[Row], column: str) -> int | None:
+    """Of the runs that say. It is unknown only if no run has any and some do not say."""
     values = [row[column] for row in rows]
-    return None if None in values else sum(values)
+    return sum(filter(None, values)) or (None if None in values else 0)
 
 
 def render(*, runs: Sequence[Row], audit: Sequence[Row], figures: Sequence[Drawn], **parts: Any) -> str:
@@ -55,6 +56,7 @@ def render(*, runs: Sequence[Row], audit: Sequence[Row], figures: Sequence[Drawn
         parsers=sorted({run["read_by"] for run in runs} - {""}),
         faults=FAULTS,
         totals={name: _total(audit, name) for name in ("turns", *FAULTS)},
+        unsaid={name for name in FAULTS if any(row[name] is None for row in audit)},
         affected=sorted(
             (row for row in audit if any(row[name] for name in FAULTS)),
             key=lambda row: -max(row[name] or 0 for name in FAULTS) / row["turns"],

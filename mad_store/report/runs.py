@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures.columns import run_columns
 from mad_store.db.handle import fetch_all
+from mad_store.display.notes import collected
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Run = dict[str, Any]
+_UNITS = ("tokens", "generations")
 _OF_VOTE = ("accuracy", "ci_low", "ci_high", "ties", "undecided", "left_out")
 
 
@@ -38,11 +40,28 @@ def _by_run(table: Table) -> dict[str, dict[str, Any]]:
     return defaultdict(dict, {row["run"]: row for row in fetch_all(table)})
 
 
+def _costs(store: Store, runs: list[Run], where: str | None) -> dict[tuple[str, str], float | None]:
+    """By run and unit, for a finished problem: one that is half done would make a run look cheap."""
+    done = {run["run"] for run in runs if run["status"] == "complete"}
+    costs = {
+        (row["run"], unit): row[unit] and row[unit] / row["problems"]
+        for row in fetch_all(store.cost([run["run"] for run in runs], where=where))
+        for unit in _UNITS
+        if row["run"] in done
+    }
+    if others := [run["run"] for run in runs if run["run"] not in done]:
+        # These may have no finished problem, and so no cost.
+        with suppress(MadError), collected({}, logging.INFO, alone=True):
+            rows = fetch_all(store.measure(others, metric=_UNITS, by="run", where=where))
+            costs |= {(row["run"], row["metric"]): row["value"] for row in rows}
+    return costs
+
+
 def gathered(store: Store, runs: list[Run], where: str | None, parser: str | None) -> list[Run]:
     """Rows of `runs`, each with its vote, its cost per problem and a hash of its scored problems."""
     names = [run["run"] for run in runs]
     options: dict[str, Any] = {"where": where, "parser": parser}
-    costs, votes = _by_run(store.cost(names, where=where)), _by_run(store.vote(names, **options))
+    costs, votes = _costs(store, runs, where), _by_run(store.vote(names, **options))
     each = store.vote(names, by_problem=True, **options).filter(lambda vote: vote.correct.notnull())
     scored = _by_run(each.group_by("run").agg(problems=each.count(), hash=each.problem_key.hash().bit_xor()))
     turns, seats = store.turns, store.seats
@@ -52,11 +71,10 @@ def gathered(store: Store, runs: list[Run], where: str | None, parser: str | Non
 
     def whole(run: Run) -> Run:
         name = run["run"]
-        cost = costs[name]
         return (
             run
             | {column: votes[name].get(column) for column in _OF_VOTE}
-            | {unit: cost.get(unit) and cost[unit] / cost["problems"] for unit in ("tokens", "generations")}
+            | {unit: costs.get((name, unit)) for unit in _UNITS}
             | {
                 "scored": scored[name].get("problems", 0),
                 "problem_set": str(scored[name].get("hash")),

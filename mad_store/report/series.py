@@ -131,7 +131,7 @@ def panels(
         rounds.loc[mixed, "line"] += ", " + rounds["rounds"].astype(str) + " rounds"
         yield from _split("rounds", rounds)
         yield from _split("unanimity", rounds[rounds["agents"] > 1])
-    marks = [scored.assign(k=scored["agents"] * scored["rounds"])]
+    marks = [scored.assign(k=scored["generations"])]
     samples = scored[(scored["protocol"] == "sample") & (scored["agents"] > 1) & ~scored["assembled"]]
     samples = samples.assign(plain=samples["persona"].isna()).sort_values(
         ["plain", "agents"], ascending=False

@@ -30,9 +30,9 @@ def viewer(store: Store, runs: Selectors = None, *, follow: bool = False, **opti
 
 
 def view(store: Store, runs: Selectors, **options: Any) -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):  # It draws on stderr.
         raise MadError(
-            "`mad view` needs a terminal; over SSH, give `ssh -t`. "
+            "`mad view` needs a terminal, with nothing redirected; over SSH, give `ssh -t`. "
             "`mad runs`, `mad show` and `mad diff` print the same to a pipe."
         )
     app = viewer(store, runs, **options)

@@ -36,11 +36,13 @@ class OneRun(Problems):
 
         t = self.store.show(self.runs[0], **self.options)
         mark = ibis.cases((t.answer.isnull(), NULL), (t.correct, "✓"), (~t.correct, "✗"), else_="•")
+        mark = t.ballot.ifelse(mark, "[" + mark + "]")  # Else a judge would look like one more voter.
+        marked = (t.ballot | (t.role == JUDGE)) & (t.kind != "essay")
         rounds = t.group_by(
             "position", "problem", "gold", "round", "vote", "vote_correct", "tie", "final"
         ).agg(
             question=t.question.substr(0, _OPENING).max(),
-            marks=mark.group_concat("", where=t.ballot | (t.role == JUDGE), order_by=[t.agent, t.step]),
+            marks=mark.group_concat("", where=marked, order_by=[t.agent, t.step]),
         )
         problems = rounds.group_by("position", "problem", "gold", "question").agg(
             marks=rounds.marks.group_concat(" ", order_by=rounds["round"]),

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 FOLLOW_SECONDS = 2.0
 _MOVING = "↑ ↓ j k, PgUp PgDn, Home End g G"
-_MARKS = (grid.LEGEND, grid.LOSS_LEGEND + "  • no gold", grid.STEP_LEGEND, grid.FORK_LEGEND)
+_MARKS = (grid.LEGEND, grid.LOSS_LEGEND + "  • no gold  [✓] a judge", grid.STEP_LEGEND, grid.FORK_LEGEND)
 
 
 def key(keys: str, action: str, description: str, shown: str | None = None) -> Binding:

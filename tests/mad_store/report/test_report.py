@@ -158,11 +158,11 @@ def test_repeats_pair_by_their_tag_and_twins_with_nothing(mad, store, page):
 @pytest.fixture
 def judged(store, tmp_path):
     """The debaters are right at level 1, and the judge everywhere."""
-    rows = ["problem,agent,round,role,completion,gold,model,level"]
+    rows = ["problem,agent,round,role,completion,gold,model,level,group"]
     for n in range(8):
         level = 1 + (n >= 2)
-        rows += [f"{n},{agent},1,debater,Answer: {level},1,m,{level}" for agent in (0, 1)]
-        rows.append(f"{n},2,1,judge,Answer: 1,1,big,{level}")
+        rows += [f"{n},{agent},1,debater,Answer: {level},1,m,{level},g{level}" for agent in (0, 1)]
+        rows.append(f"{n},2,1,judge,Answer: 1,1,big,{level},g{level}")
     (file := tmp_path / "judged.csv").write_text("\n".join(rows))
     store.import_(file, protocol="debate")
 
@@ -171,9 +171,13 @@ def test_a_judge_meets_the_plurality_of_the_same_turns_in_each_slice(judged, pag
     found = page(by="level")
     assert found.commands[0] == ["diff", "judged", "judged", "--rule-a", "plurality"]
     assert "the judge of debate beat the debaters' plurality: +75.0 points" in found.text
-    assert "p = 0.031)" in found.text  # 2 / 2**6
+    assert "p = 0.031)." in found.text  # 2 / 2**6, and not "at the same generations".
     assert re.search(r"1 1 2 100.0% 100.0% 0.0 – 1.0000 2 1 6 0.0% 100.0% \+100.0 – 0.031", found.text)
     assert "judged · 2 100.0% 61.0% to 100.0% 6" in found.text
+
+
+def test_a_slice_may_be_named_as_sql_names_a_clause(judged, page):
+    assert "g2 1 6 0.0% 100.0% +100.0" in page(by="group").text
 
 
 def test_where_holds_for_the_whole_page(judged, page):
@@ -194,6 +198,18 @@ def test_runs_and_the_audit_have_their_counts(mad, store, page, tmp_path):
     assert re.search(r"answers read by mad-\d", text)
     assert "plurality · m 25.0% 4.6% to 69.9% 4 0 1 0 20" in text  # One undecided.
     assert "All runs 4 0 1 (25.0%) 1 (25.0%) 0" in text
+
+
+def test_unfinished_problems_and_unscored_runs_change_no_figure_and_no_name(store, page):
+    record(store, "c", answers(2, 4, 1), protocol="sample")
+    record(store, "d", answers(1, 2) | {"begun": [["So"]]})
+    with store.record("essays", models=["m"] * 2, task="sums") as recorder:
+        recorder.problem("p", question="Who?", reference="She.")
+        recorder.turn("p", 0, 1, "Her.")
+    text = page().text
+    assert "Comparisons debate did not beat its control" in text
+    assert "25.0% 4.6% to 69.9% 4 0 0 1 80" in text  # Four turns of 20 tokens.
+    assert "All runs 34 – – at least 1 (2.9%) 0" in text
 
 
 @pytest.mark.parametrize(

@@ -166,6 +166,19 @@ async def test_another_parser_and_labels_are_a_key_away(store, tmp_path):
 
 
 @driven
+async def test_a_judge_is_marked_apart_from_the_ballots_and_an_essay_has_no_marks(store):
+    with store.record("r", models=["m"] * 3, roles=["debater", "debater", "judge"]) as recorder:
+        for problem, known in (("sum", {"gold": "1"}), ("essay", {"reference": "She."})):
+            recorder.problem(problem, question=f"The {problem}?", **known)
+            for agent, answer in enumerate((1, 2, 1)):
+                recorder.turn(problem, agent, 1, f"Answer: {answer}")
+            recorder.end(problem)
+    async with reading(store) as reader:
+        await reader.sees("> r")
+        await reader.sees("> sum 1 1 ✓ ✓✗[✓] The sum? essay The essay?", "enter")
+
+
+@driven
 async def test_it_follows_a_run_that_is_being_written(store, monkeypatch):
     monkeypatch.setattr("mad_store.viewer.screen.FOLLOW_SECONDS", 0.2)
     with Store(store.path).record("live", models=["m"], protocol="solo") as recorder:
@@ -214,6 +227,15 @@ def test_it_needs_a_terminal(mad):
     result = mad("view")
     assert (result.code, result.out) == (2, "")
     assert "ssh -t" in result.err
+
+
+def test_it_does_not_draw_into_a_redirected_stderr():
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "mad_store", "view"]
+    result = subprocess.run(command, stdin=theirs, stdout=theirs, stderr=subprocess.PIPE, timeout=60)
+    os.close(ours)
+    os.close(theirs)
+    assert b"nothing redirected" in result.stderr
 
 
 def test_in_a_terminal_it_prints_the_commands_asked_for_when_it_quits(study):
