@@ -6,17 +6,19 @@ columns nobody reads.
 
 from __future__ import annotations
 
+import bisect
+import itertools
 import logging
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
+from mad_store.analysis.frames import Column, Frame, changes, matches
 from mad_store.analysis.views import identifier
 from mad_store.db import arrow, parts
 from mad_store.log.manifest import Part
@@ -27,8 +29,15 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_KEY = ("problem", "round", "agent", "step")
 _KINDS = {"number": "DOUBLE", "text": "VARCHAR"}
+
+
+class _Span(NamedTuple):
+    """Some rows of a part of `labels`."""
+
+    file: int
+    start: int
+    stop: int
 
 
 class Labels:
@@ -37,13 +46,16 @@ class Labels:
     def __init__(self, snapshot: Snapshot) -> None:
         self._snapshot, self._turns = snapshot, snapshot.counts("turns")
         self._columns: dict[tuple[str, str], pa.Array] = {}
-        self._spans: dict[str, dict[str, list[tuple[int, int, int]]]] = {}
+        self._spans: dict[str, dict[str, list[_Span]]] = {}
         self._untold = {name: label.model for name, label in snapshot.labels.items()}
+        self._edges = cache(
+            lambda file: parts.group_edges(parts.opened(snapshot, snapshot.parts["labels"][file]))
+        )
         # The next part of turns often needs the same row groups.
         self._group = lru_cache(maxsize=8)(partial(_group, snapshot))
 
-    def _find(self, name: str) -> dict[str, list[tuple[int, int, int]]]:
-        """By run, where a label's rows lie: the part, the first row and the one past the last."""
+    def _find(self, name: str) -> dict[str, list[_Span]]:
+        """By run, where a label's rows lie."""
         if name not in self._spans:
             spans = defaultdict(list)
             for place, part in enumerate(self._snapshot.parts["labels"]):
@@ -53,7 +65,7 @@ class Labels:
                 first = 0
                 for (run, other), rows in sorted(counts.items()):
                     if other == name:
-                        spans[run].append((place, first, first + rows))
+                        spans[run].append(_Span(place, first, first + rows))
                     first += rows
             self._spans[name] = spans
         return self._spans[name]
@@ -65,41 +77,45 @@ class Labels:
         return self._columns[part.name, name]
 
     def _aligned(self, part: Part, name: str) -> pa.Array:
-        snapshot, found = self._snapshot, self._find(name)
-        field = snapshot.labels[name].type or "text"
-        spans = [(*span, code) for code, run in enumerate(part.runs) for span in found.get(run, ())]
-        edges = np.cumsum([0, *part.runs.values()])
-        if not spans:
-            return pa.nulls(edges[-1], pa.float64() if field == "number" else pa.string())
+        found, field = self._find(name), self._snapshot.labels[name].type or "text"
+        spans = {run: found[run] for run in part.runs if run in found}
         # Every query that reads a label comes here, so no result can show one without saying who made it.
-        if model := self._untold.pop(name, None):
+        if spans and (model := self._untold.pop(name, None)):
             logger.info("%s is model-labelled, by %s.", name, model)
-        files, starts, stops, runs = np.array(sorted(spans)).T
         # Labels sort as turns do, so those of a run that is labelled throughout need no key.
-        sizes, totals = np.diff(edges)[runs], np.array([self._turns[run] for run in part.runs])[runs]
-        whole = (stops - starts == sizes) & (sizes == totals)
-        source, span = np.full(edges[-1], -1), np.repeat(np.arange(len(runs)), stops - starts)
-        source[ranges(edges[runs[whole]], edges[runs[whole] + 1])[0]] = np.flatnonzero(whole[span])
-        if len(loose := np.flatnonzero(~whole[span])):
-            read = self._read(files[~whole], starts[~whole], stops[~whole], *_KEY)
-            labels = Frame.concat([arrow.from_arrow(rows) for rows in read]).add(run=runs[span[loose]])
-            codes, names = np.unique(runs[~whole]), list(part.runs)
-            turns = Frame.concat(list(parts.rows(snapshot, part, {names[at]: at for at in codes}, _KEY)))
-            places = matches(turns, labels, ("run", *_KEY))
-            source[ranges(edges[codes], edges[codes + 1])[0]] = np.append(loose, -1)[places]
-        values = [chunk for rows in self._read(files, starts, stops, field) for chunk in rows[field].chunks]
-        return pa.concat_arrays(values).take(arrow.array(Column.of_numbers(source, source >= 0)))
+        loose = dict.fromkeys(
+            run
+            for run, held in spans.items()
+            if not [one.stop - one.start for one in held] == [part.runs[run]] == [self._turns[run]]
+        )
+        matched, first, pieces = self._matched(part, list(loose), name, field) if loose else None, 0, []
+        for run, size in part.runs.items():
+            if run not in spans:
+                pieces.append(pa.nulls(size, pa.float64() if field == "number" else pa.string()))
+            elif matched is not None and run in loose:
+                pieces.append(matched.slice(first, size))
+                first += size
+            else:
+                pieces += [chunk for rows in self._read(spans[run], field) for chunk in rows[0].chunks]
+        return pa.concat_arrays(pieces)
 
-    def _read(
-        self, files: np.ndarray, starts: np.ndarray, stops: np.ndarray, *columns: str
-    ) -> Iterator[pa.Table]:
-        """Some columns of the rows in these spans, which are in order."""
-        for file in np.unique(files).tolist():
-            rows = ranges(starts[files == file], stops[files == file])[0]
-            edges = parts.group_edges(parts.opened(self._snapshot, self._snapshot.parts["labels"][file]))
-            for group, some in enumerate(np.split(rows, np.searchsorted(rows, edges[1:-1]))):
-                if len(some):
-                    yield self._group(file, group, columns).take(arrow.array(Column(some - edges[group])))
+    def _matched(self, part: Part, runs: Sequence[str], name: str, field: str) -> pa.Array:
+        """A label's value for the part's turns of some runs, found by key."""
+        key = ["problem", "round", "agent", "step"]
+        held = [self._find(name)[run] for run in runs]
+        sizes = [sum(one.stop - one.start for one in spans) for spans in held]
+        rows = pa.concat_tables(self._read(itertools.chain(*held), *key, field)).combine_chunks()
+        labels = arrow.from_arrow(rows.select(key)).add(run=np.repeat(np.arange(len(runs)), sizes))
+        codes = {run: code for code, run in enumerate(runs)}
+        turns = Frame.concat(list(parts.rows(self._snapshot, part, codes, key)))
+        return _taken(rows[field].chunk(0), matches(turns, labels, ["run", *key]))
+
+    def _read(self, spans: Iterable[_Span], *columns: str) -> Iterator[pa.Table]:
+        for file, start, stop in spans:
+            edges = self._edges(file)
+            for group in range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop)):
+                first = max(start, edges[group])
+                yield self._group(file, group, columns).slice(first - edges[group], stop - first)
 
     def sql(self, scanned: Sequence[Part]) -> str:
         """Every label, as columns of a SELECT from these parts under the alias `scanned`."""
@@ -123,6 +139,14 @@ class Labels:
                 for start, stop in zip(starts, [*starts[1:], len(files)], strict=True)
             ]
         )
+
+
+def _taken(values: pa.Array, rows: np.ndarray) -> pa.Array:
+    """Row -1 is NULL. Numbers go by NumPy, since PyArrow's `take` imports for a tenth of a vote's time."""
+    if pa.types.is_string(values.type):
+        return values.take(arrow.array(Column.of_numbers(rows, rows >= 0)))
+    numbers = arrow.column(values).take(rows)
+    return arrow.array(Column(numbers.values, numbers.mask() & (rows >= 0)))
 
 
 def _group(snapshot: Snapshot, file: int, group: int, columns: Sequence[str]) -> pa.Table:
