@@ -67,6 +67,7 @@ SHAPES = (
         "1 or ",
         "٣",
     ),
+    *("\\boxed{1}, ", "~~a ", "\n**Question 1:** ", "\\boxed{" + "1 \\over " * 140 + "}? "),
     *("\\boxed{(a+b+c)^{9}}? ", "The answer is 1" + "+x" * 500 + "? "),
     "Final answer: The " + "not 1 " * 90 + "\n",
     "answer is" + " " * 190 + "about" + " " * 190,
@@ -136,16 +137,17 @@ def grade(text, gold, choices):
 TIMER = """
 import json, sys, time
 turns = json.load(sys.stdin)
-start = time.process_time()
-verdicts = [grade(*turn) for turn in turns]
+for _ in range(int(sys.argv[1])):
+    start = time.process_time()
+    verdicts = [grade(*turn) for turn in turns]
 print(json.dumps([time.process_time() - start, verdicts]))
 """
 
 
 def graded(
-    grader: str, turns: Sequence[object], tree: Path = ROOT, repeats: int = 3
+    grader: str, turns: Sequence[object], tree: Path = ROOT, repeats: int = 3, *, warm: bool = False
 ) -> tuple[float, list[bool]]:
-    command = [sys.executable, "-c", grader + TIMER]
+    command = [sys.executable, "-c", grader + TIMER, str(1 + warm)]
     run = partial(subprocess.check_output, command, input=json.dumps(turns), text=True, cwd=tree)
     return min(tuple(json.loads(run())) for _ in range(repeats))
 
@@ -173,7 +175,7 @@ def run() -> Iterator[Row]:
         "multiple-choice debate turns of 2 KB": [(text, "B", OPTIONS) for text in completions("mmlu")],
         "MMLU-Pro completions": mmlu_pro(),
     }.items():
-        yield Row(
-            f"{len(turns):,} {work}", graded(OURS, turns)[0], "0.2.0", graded(OURS, turns, old)[0], within=1.2
-        )
+        for warm in (False, True):  # We compile patterns on first use, and 0.2.0 on import.
+            now, then = (graded(OURS, turns, tree, warm=warm)[0] for tree in (ROOT, old))
+            yield Row(f"{len(turns):,} {work}{', second pass' * warm}", now, "0.2.0", then, within=1.2)
     yield Row("parse the slowest 1 MB completion", slowest_shape(), "the target", 1.0, within=1)

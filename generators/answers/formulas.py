@@ -13,7 +13,7 @@ from mad_store.generators.answers.prose import pattern
 _UNIT = pattern(
     rf"(?:(?<=[\d)}}°!])|(?<=pi))(?: ?°[cfk]?|_\{{?\d+\}}?| ?(?-i:[mgML])\b|/(?=[a-z]{{2}}){A_UNIT}[a-z]"
     rf"|(?:[kcm]m|[km]g|ml|ft|lbs?|oz|mph|hrs?|min|st|nd|rd|th)\b| (?-i:[shlNJWVK]\b|a (?=\w\w))"
-    rf"| {A_UNIT}[{LETTER}]{{2}}| ?{A_UNIT}[\u0400-\u1fff\u3040-\ud7ff])"
+    rf"| {A_UNIT}[{LETTER}]{{2}}| ?{A_UNIT}(?-i:[\u0400-\u1fff\u3040-\ud7ff]))"
     r"(?:(?<![\d}°])[^\d\\=+*^(){}<>]*+(?:\^\{?-?\d\}?(?:/\w+)?|(?<=m)[23])?)?\Z"
 )
 _UNIT_OF_WORDS = pattern(

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
 
 LANGUAGES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")).values()
 
@@ -20,7 +21,8 @@ def any_of(field: str, *english: str) -> str:
     return rf"(?:{'|'.join(map(re.escape, longest))})(?!(?<=[{LETTER}])[{LETTER}])"
 
 
-_RECOGNISED = [{"common": ["the", "is", "of", "and", "to"]}, *(one for one in LANGUAGES if "common" in one)]
+_ENGLISH: dict[str, Any] = {"common": ["the", "is", "of", "and", "to"]}
+_RECOGNISED = [_ENGLISH, *(one for one in LANGUAGES if "common" in one)]
 _COMMON = {word for language in _RECOGNISED for word in language["common"]}
 
 

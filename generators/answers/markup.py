@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from unicodedata import normalize
 
 from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD
@@ -91,6 +92,7 @@ _STEPS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
 ]
 
 
+@lru_cache(maxsize=8192)
 def tidied(text: str) -> str:
     """Without markup, currency or closing punctuation, and with one spelling for each sign."""
     for written, tidy in () if re.fullmatch(r"[-\d./]*|[a-zA-Z]{,7}", text) else _STEPS:

@@ -162,9 +162,9 @@ def _statement(text: str, cue: int, end: int, patterns: tuple[Pattern, ...]) -> 
         if (
             found.lastgroup
             and name == "boxed"
-            and (first := _first_box(text, cue, found["value"])) is not None
+            and (opens := _first_box(text, cue, found["value"])) is not None
         ):
-            return Statement(name, first, first, found.end(), enclosed=True)
+            return Statement(name, opens, opens, found.end(), enclosed=True)
         if found.lastgroup:
             return Statement(name, cue, *found.span("value"), enclosed=True)
         value = skip(_LEAD, text, found.end())
