@@ -55,8 +55,11 @@ def _openings(scope: Scope, solo: Selectors, *, lenient: bool) -> Frame:
     from mad_store.analysis.measures.standalone import Standalone
 
     alone = Standalone(scope, solo)
-    seats = alone.debaters(scope).select("run", "agent", "model", "persona")
-    rows = outcomes.ballots(scope, round=1).select(*_SEAT, "problem_key").join(seats, ["run", "agent"])
+    seats = alone.debaters(scope).select("run", "agent", "model", "persona", "checkpoint")
+    rows = outcomes.ballots(scope, round=1).select(*_SEAT, "problem_key", opener="model")
+    rows = rows.join(seats, ["run", "agent"])
+    # A fork may have handed the seat to another model since.
+    rows = rows.mutate(model=rows.opener.nullif(rows.checkpoint).coalesce(rows.model))
     if lenient and (fault := alone.unserved(alone.join(rows))):
         log.warning(f"The view flips leaves out seats that lack one solo run. {fault}")
     rows = alone.join(rows, unrivalled=True) if lenient else alone.served(alone.join(rows))

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
 
 _PAIRS = f"""
 WITH forked AS (
-    SELECT run, change, settings[{literal(DRAWS)}] AS draws FROM runs WHERE draws IS NOT NULL
+    SELECT run, parent, change, settings[{literal(DRAWS)}] AS draws FROM runs WHERE draws IS NOT NULL
 )
 SELECT own.run AS fork, min(other.run) AS control
-FROM forked AS own LEFT JOIN forked AS other ON other.draws = own.draws AND other.change = {literal(CONTROL)}
+FROM forked AS own LEFT JOIN forked AS other
+    ON (other.parent, other.draws, other.change) = (own.parent, own.draws, {literal(CONTROL)})
 WHERE own.change != {literal(CONTROL)} GROUP BY ALL ORDER BY ALL
 """
 

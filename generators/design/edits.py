@@ -90,7 +90,9 @@ def _of_function(
         try:
             text = function(turn, **{"problem": problems[turn.problem]} if wants_problem else {})
             if not isinstance(text, str | None):
-                raise MadError(f"it gave a {type(text).__name__}. Return the new text, or None for no edit")
+                raise MadError(
+                    f"it gave {type(text).__name__}, not text. Return the new text, or None for no edit"
+                )
         except Exception as error:
             raise MadError(
                 f'The edit {function.name} failed on problem "{turn.problem}", agent {turn.agent}, '

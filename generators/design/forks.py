@@ -136,7 +136,7 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
         return Protocol(protocol.name, again, judged=protocol.judged)
 
     trusted = not has_protocol(parent) or prompts.is_plain(dataclasses.replace(protocol, judged=False))
-    plans = []
+    built_in, plans = protocol.built_in, []
     for repeat, edits in enumerate(picked.edits, 1):
         name, own = fork.named(repeat), {forks.EDITS: editing.digest(edits)} if edits else {}
         source = (name, change.words, change.seed, own, parent.settings.get(forks.DRAWS), sides[0].course)
@@ -156,7 +156,7 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
                 theirs = sides[not control].course
                 other = wording_of(start, theirs)
             variation = Variation(
-                given=Copier(start, parent.run, name, change, edits, bool(control), other, trusted),
+                given=Copier(start, parent.run, change, edits, bool(control), other, trusted, built_in),
                 chance=side.course.chance,
                 seat=side.seat,
                 templates=side.course.templates,

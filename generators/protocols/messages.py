@@ -49,7 +49,7 @@ class Prompt:
     """A request, filled in. Templates are filled in one pass, so braces in a question or a turn stay text."""
 
     def __init__(self, request: Request, reads: Reads, problem: ProblemPosed, wording: Wording) -> None:
-        self.request, self._reads, self._problem, self._wording = request, reads, problem, wording
+        self.request, self.reads, self._problem, self._wording = request, reads, problem, wording
         self.seen: dict[Turn, None] = {}
         self.unfilled: list[str] = []
         """The words in braces that were left as they are."""
@@ -225,10 +225,10 @@ class Prompt:
             self._formatted = True
             return [templates.get(f"format_{problem.kind}", templates["format_text"])]
         if name in ("gold", "distractor"):
-            self._told = self._reads.facts = True
+            self._told = self.reads.facts = True
             return [gold(problem) if name == "gold" else distractor(problem)]
         if name.startswith("meta."):
-            self._reads.facts = True
+            self.reads.facts = True
             if name[5:] not in (meta := problem.meta):
                 raise MadError(
                     f'The problem has no "{name[5:]}" in its meta. It has: {", ".join(meta) or "none"}'

@@ -77,12 +77,15 @@ class Play:
         request = prompt.request
         if not request.function:
             return prompt.messages[0]["content"]
+        read = dict(self.table.reads.turns)
         try:
             if (result := request.function(*request.text.sees)) is None:
                 raise MadError("The function given to table.say returned nothing. Return the turn's text")
             return str(result)
         except (Exception, SystemExit) as error:
             raise self.failure(error) from error
+        finally:  # Resuming does not call it, so what it reads must not steer a fork.
+            self.table.reads.turns = read
 
     def failure(self, error: BaseException) -> ProtocolError:
         """With the protocol's line: where it raised, or else where it waits."""

@@ -22,7 +22,7 @@ from mad_store.schemas.prompts import place
 class Reads:
     """What a protocol has looked at, and so may have acted on."""
 
-    turns: bool = False
+    turns: dict[TurnRef, TurnTaken] = field(default_factory=dict)
     problem: bool = False
     facts: bool = False
     """A prompt held the gold, a distractor or some of the meta, which another problem may lack."""
@@ -82,24 +82,24 @@ class Turn:
     @property
     def text(self) -> str:
         """What it says outside any reasoning block."""
-        self._reads.turns = True
+        self._reads.turns[self.place] = self.event
         return self.visible
 
     @property
     def answer(self) -> str | None:
         """None if it gives none. Answers that mean the same are equal."""
-        self._reads.turns = True
+        self._reads.turns[self.place] = self.event
         return self.event.answer
 
     @property
     def correct(self) -> bool | None:
-        self._reads.turns = True
+        self._reads.turns[self.place] = self.event
         return self.event.correct
 
     @property
     def confidence(self) -> float | None:
         """The geometric mean of its tokens' probabilities, if the engine gives them."""
-        self._reads.turns = True
+        self._reads.turns[self.place] = self.event
         return self.event.confidence
 
     def __repr__(self) -> str:

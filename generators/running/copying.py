@@ -1,6 +1,6 @@
 """Which of its parent's turns a fork keeps. Its control applies the same test, and so generates the same."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from mad_store.generators.protocols.table import Reads
 from mad_store.generators.recording.events import take_turn
 from mad_store.generators.running.variation import Stored
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import ProblemPosed, RunStarted, TurnTaken
+from mad_store.schemas.events import ProblemPosed, RunStarted, TurnRef, TurnTaken
 
 
 @dataclass(frozen=True)
@@ -22,26 +22,32 @@ class Copier:
 
     start: RunStarted
     parent: str
-    fork: str
-    """The run itself, or that whose control it is."""
     change: Change
     edits: Edits
     control: bool
     other: Wording | None
     """The wording of the other of the two, if that differs."""
     trusted: bool
-    """The protocol's prompts depend on nothing but the turns that they quote."""
+    """The protocol puts its prompts as it always did, so they need no check."""
+    built_in: bool
 
     def __call__(self, prompt: Prompt, problem: ProblemPosed, stored: Stored) -> TurnTaken | None:
         request, edits = prompt.request, self.edits.get(problem.problem, {})
-        old = stored[self.parent].get(request.place)
+        olds = stored[self.parent]
+        old = olds.get(request.place)
         if old and not self.control and request.place in edits:
             return self._edited(prompt, problem, old, edits[request.place])
-        if not old or self._is_reached(prompt, problem) or any(t.place in edits for t in prompt.seen):
+        if not old or self._is_reached(prompt, problem):
             return None
+        for place, turn in self._sources(prompt):
+            if place in edits or place not in olds or turn.origin != (olds[place].origin or self.parent):
+                return None
         if not (self.trusted or old.edited or old.prompt_hash == prompt.hash):
-            self._require_cause(prompt, problem, [place.round for place in edits])
-            return None
+            raise MadError(
+                f'The protocol does not ask for the turn of run "{self.parent}" on problem '
+                f'"{problem.problem}", agent {request.agent}, round {request.round} as it did then. '
+                "Give --protocol as it was when that run was made."
+            )
         copy = replace(old, run=self.start.run, origin=old.origin or old.run)
         if old.parser == answers.PARSER:
             return copy
@@ -54,9 +60,8 @@ class Copier:
         return replace(copy, answer=read.answer, how=read.how, correct=correct, parser=answers.PARSER)
 
     def _is_reached(self, prompt: Prompt, problem: ProblemPosed) -> bool:
+        """The change applies to the turn itself."""
         request, change = prompt.request, self.change
-        if any(turn.event.origin in (None, self.fork) for turn in prompt.seen):
-            return True
         if request.round < (change.from_round or 1):
             return False
         if request.agent in change.seat or (change.from_round and not change.lasts):
@@ -66,16 +71,11 @@ class Copier:
         other = Prompt(request, Reads(), problem, self.other)
         return (other.saw, other.messages) != (prompt.saw, prompt.messages)
 
-    def _require_cause(self, prompt: Prompt, problem: ProblemPosed, edited: Sequence[int]) -> None:
-        """A protocol may put a prompt otherwise once it has read a changed turn, but not before."""
-        change, request = self.change, prompt.request
-        starts = [*edited, *[change.from_round or 1] * bool(change.lasts or change.from_round)]
-        if all(request.round < start for start in starts):
-            raise MadError(
-                f'The protocol does not ask for the turn of run "{self.parent}" on problem '
-                f'"{problem.problem}", agent {request.agent}, round {request.round} as it did then. '
-                "Give --protocol as it was when that run was made."
-            )
+    def _sources(self, prompt: Prompt) -> Iterator[tuple[TurnRef, TurnTaken]]:
+        """The turns that a prompt may depend on. A user's code may act on any turn that it has read."""
+        yield from ((turn.place, turn.event) for turn in prompt.seen)
+        if not self.built_in:
+            yield from prompt.reads.turns.items()
 
     def _edited(self, prompt: Prompt, problem: ProblemPosed, old: TurnTaken, edit: Edit) -> TurnTaken:
         return take_turn(

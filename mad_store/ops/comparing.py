@@ -88,6 +88,8 @@ def _unit(source: Source) -> Row:
 def _matched(a: Source, b: Source, pairs: Sequence[Pair], options: Mapping[str, Any]) -> list[Matched | None]:
     _measure([Arm(a, [pair.a for pair in pairs]), Arm(b, [pair.b for pair in pairs])], options)
     paired.check_golds(a, b, pairs)
+    forks = [pair.b for pair in pairs if b.cells[pair.b].get("parent") == a.run(pair.a)]
+    warn_about(forks, "set against the parent, which takes a second try for an effect (see mad effect)")
     return [pairing.match(a, b, pair) for pair in pairs]
 
 

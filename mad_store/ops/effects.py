@@ -79,10 +79,8 @@ def diff(handle: Handle, a: str, b: str, metric: Spec, reads: Mapping[str, Any],
 def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:
     """The name that a fork was given stands for its repeats, and a control for its fork."""
     everything = handle.scope()
-    partners, shown = (
-        controls(everything),
-        everything.runs.select("run", "change", "status", "tags", "settings"),
-    )
+    partners = controls(everything)
+    shown = everything.runs.select("run", "parent", "change", "status", "tags", "settings")
     known = {row["run"]: row for row in everything.rows(shown.filter(shown.change.notnull()))}
     repeats = defaultdict(list)
     for run in partners:
@@ -93,8 +91,8 @@ def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:
     for name, run in ((name, run) for name, own in repeats.items() for run in own):
         control, change = partners[run], known[run]["change"]
         if chosen & {run, control} and (control or re.match(rf"(from round \d+, )?{JUDGE} ", change)):
-            fork = forks.setdefault((name, change), _Fork(name, [], PICKED in dict(known[run]["settings"])))
-            fork.pairs.append((control or run, run))
+            fork = _Fork(name, [], PICKED in dict(known[run]["settings"]))
+            forks.setdefault((name, known[run]["parent"], change), fork).pairs.append((control or run, run))
     if not forks:
         raise MadError("None of these runs is a fork with a control or a new judge. Make one with mad fork.")
     needed = {run for fork in forks.values() for pair in fork.pairs for run in pair}

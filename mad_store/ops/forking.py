@@ -27,6 +27,7 @@ from mad_store.generators.running.scheduler import Progress, Scheduler
 from mad_store.ops.generating import check_shard, generate
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import ProblemPosed, RunStarted, Seat, TurnRef
+from mad_store.schemas.forks import CONTROL, NAME
 from mad_store.schemas.run_options import RunOptions, flag_of
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _ORIGINAL = "SELECT run FROM runs WHERE parent IS NULL AND NOT assembled"
+_NAMED = f"SELECT DISTINCT tags['{NAME}'] AS name, parent, change FROM runs WHERE change != '{CONTROL}'"
 
 OF_RUN = (
     *("models", "protocol", "kind", "tags", "max_tokens", "context", "engine", "base_url", "api_key_env"),
@@ -96,9 +98,22 @@ def plan_forks(handle: Handle, forks: Sequence[Fork]) -> tuple[list[Plan], Plann
     planner = Planner(one.parent for one in forks)
     reader = Handle(handle.path)  # DuckDB keeps the memory of its queries until it is closed.
     with closing(reader.database.con):
+        _require_own_names(reader.scope(), forks)
         picks = [_pick(reader, one) for one in forks]
     plans = (plan_fork(one, picked, planner, stored) for one, picked in zip(forks, picks, strict=True))
     return list(chain.from_iterable(plans)), planner
+
+
+def _require_own_names(scope: Scope, forks: Sequence[Fork]) -> None:
+    """A name stands for all its repeats, so two changes under one name would be tested as one."""
+    named = {one.name: one for one in forks}
+    for row in scope.rows(scope.sql(_NAMED)):
+        one = named.get(row["name"])
+        if one and (row["parent"], row["change"]) != (one.parent.run, one.change.words):
+            raise MadError(
+                f'There is a fork "{one.name}" of run "{row["parent"]}", with the change "{row["change"]}". '
+                "Give this one another --name."
+            )
 
 
 def _pick(handle: Handle, fork: Fork) -> Picked:

@@ -456,3 +456,67 @@ def test_nothing_of_a_muted_seat_reaches_another(store, monkeypatch, protocol):
         if key[1] and key in generated(store, "f")
     ]
     assert heard and not any("7654321" in text for text in heard)
+
+
+def nudged(table):
+    """Seat 1 is told to doubt if seat 0 says 777, and sees nobody. Seat 2 is asked before that is read."""
+    tool = table.seat("tool", scripted=True)
+    first = yield table.ask(0, 1)
+    yield table.say(tool, 1, lambda turn: turn.text, sees=[first])
+    yield table.ask(2, 1)
+    yield table.ask(1, 1, "Doubt it. {question}" if first.answer == "777" else "Go on. {question}")
+
+
+def test_a_turn_whose_prompt_the_protocol_chose_by_an_edit_is_generated_on_both_sides(store, engine):
+    debate(store, protocol=nudged, rounds=1)
+    planned = rows(store.fork("d", name="f", edit=opening, protocol=nudged, dry_run=True))
+    done = rows(store.fork("d", name="f", edit=opening, protocol=nudged))
+    assert [row["generate"] for row in planned] == [row["generated"] for row in done] == [4, 4]
+    assert places(generated(store, "f")) == places(generated(store, "f-control")) == {(1, 1), (3, 1)}
+
+
+def test_one_name_holds_one_change(store, engine):
+    debate(store)
+    debate(store, "e", seed=1)
+    store.fork("d", name="f", mute=0)
+    for parent, seat in (("e", 0), ("d", 1)):
+        with pytest.raises(MadError, match='There is a fork "f" of run "d"'):
+            store.fork(parent, name="f", mute=seat, repeats=2)
+    store.fork("d", name="f", mute=0, repeats=2)
+    assert [row["problems"] for row in rows(store.effect("f"))] == [4]
+
+
+def test_namesakes_from_two_stores_keep_their_own_controls(store, engine, tmp_path):
+    other = Store(tmp_path / "other.mad")
+    for one, seed in ((store, 0), (other, 1)):
+        debate(one, problem_seed=seed)
+        one.fork("d", name="f", mute=0)
+    apart = rows(store.effect()) + rows(other.effect())
+    store.merge(other.path, rename={"d": "e", "f": "g", "f-control": "g-control"})
+    assert rows(store.effect()) == apart
+
+
+def test_a_seat_that_changes_hands_starts_from_its_first_models_answer(store, monkeypatch):
+    script(monkeypatch, lambda model, request: "Answer: 777" if model == "m" else "Answer: 888")
+    debate(store, protocol="sequential", rounds=2, agents=2)
+    for model in ("m", "big"):
+        debate(store, model, protocol="solo", models=model)
+    store.fork("d", name="f", seat="1=big", from_round=2)
+    assert [(row["pairs"], row["neutral"]) for row in rows(store.flips("f"))] == [(8, 4)]
+
+
+def test_a_fork_against_its_parent_is_called_no_effect(mad, store, engine):
+    debate(store)
+    store.fork("d", name="f", mute=0)
+    assert "second try" in mad("diff", "d", "f").err
+    assert "second try" not in mad("diff", "f-control", "f").err
+
+
+def test_tags_may_be_called_parent_and_change_as_in_the_earlier_release(store, engine, tmp_path):
+    debate(store, tags={"parent": "x", "change": "big"})
+    store.fork("d", name="f", from_round=3)
+    store.export(output=tmp_path / "all.csv")
+    (imported := Store(tmp_path / "imported.mad")).import_(tmp_path / "all.csv")
+    for one in (store, imported):
+        selected = [one.scope(selector).names for selector in ("parent=x", "change=big", "parent=d")]
+        assert list(map(list, selected)) == [["d"], ["d"], ["f"]]

@@ -91,3 +91,23 @@ def test_mad_run_on_ray(cluster, mad, store):
     assert (row["generated"], row["failed"]) == (8, 0)
     assert all(store.turns.completion.to_pyarrow().to_pylist())
     assert mad(*command, "--format", "json").rows[0]["stored"] == 8  # Ray is no setting of the run.
+
+
+@pytest.mark.model
+def test_a_protocol_file_and_its_fork_on_ray(cluster, mad, store, tmp_path):
+    """Workers get only messages, so they need neither the protocol's file nor the edit's."""
+    (file := tmp_path / "mine.py").write_text(
+        "def relay(table):\n  for seat in table.debaters: yield table.ask(seat, 1, sees=table.turns)\n"
+        "def edit(turn):\n  return None if turn.agent else 'Surely, after all that: Answer: 777'\n"
+    )
+    sizes = ("--limit", 2, "--agents", 2, "--rounds", 1, "--max-tokens", 8)
+    design = ("--model", SMALL, "--engine", "transformers", "--task", "arithmetic", *sizes)
+    pooled = ("--ray", "local", "--format", "json")
+    (row,) = mad("run", *design, "--protocol", f"{file}:relay", "--name", "d", *pooled).rows
+    assert (row["generated"], row["failed"]) == (4, 0)
+    rows = mad("fork", "d", "--name", "f", "--edit", f"{file}:edit", *pooled).rows
+    assert [(row["generated"], row["shared"], row["edited"]) for row in rows] == [(2, 0, 2), (2, 2, 0)]
+    second = store.turns.filter(lambda turn: turn.agent == 1).order_by("problem").to_pandas()
+    parent, fork, control = (second[second.run == run] for run in ("d", "f", "f-control"))
+    assert list(control.prompt_tokens) == list(parent.prompt_tokens) != list(fork.prompt_tokens)
+    assert list(fork.seed) == list(control.seed) != list(parent.seed)
