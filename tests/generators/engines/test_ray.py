@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from mad_store.generators import engines
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.schemas.errors import MadError
 from tests.generators.engines.helpers import collect, request
@@ -93,16 +94,26 @@ def test_mad_run_on_ray(cluster, mad, store):
     assert mad(*command, "--format", "json").rows[0]["stored"] == 8  # Ray is no setting of the run.
 
 
-@pytest.mark.model
-def test_a_protocol_file_and_its_fork_on_ray(cluster, mad, store, tmp_path):
+@pytest.fixture(params=["mock", pytest.param("transformers", marks=pytest.mark.model)])
+def on_ray(request, cluster, monkeypatch):
+    """A model, and the flags that put it on Ray's workers."""
+    if request.param == "transformers":
+        yield SMALL, ("--engine", "transformers", "--ray", "local")
+        return
+    monkeypatch.setattr(engines, "is_local", lambda spec: True)
+    with MockServer() as server:
+        yield "mock", ("--base-url", server.url, "--ray", "local")
+
+
+def test_a_protocol_file_and_its_fork_on_ray(on_ray, mad, store, tmp_path):
     """Workers get only messages, so they need neither the protocol's file nor the edit's."""
     (file := tmp_path / "mine.py").write_text(
         "def relay(table):\n  for seat in table.debaters: yield table.ask(seat, 1, sees=table.turns)\n"
         "def edit(turn):\n  return None if turn.agent else 'Surely, after all that: Answer: 777'\n"
     )
     sizes = ("--limit", 2, "--agents", 2, "--rounds", 1, "--max-tokens", 8)
-    design = ("--model", SMALL, "--engine", "transformers", "--task", "arithmetic", *sizes)
-    pooled = ("--ray", "local", "--format", "json")
+    model, flags = on_ray
+    design, pooled = ("--model", model, "--task", "arithmetic", *sizes), (*flags, "--format", "json")
     (row,) = mad("run", *design, "--protocol", f"{file}:relay", "--name", "d", *pooled).rows
     assert (row["generated"], row["failed"]) == (4, 0)
     rows = mad("fork", "d", "--name", "f", "--edit", f"{file}:edit", *pooled).rows
