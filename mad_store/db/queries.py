@@ -93,6 +93,8 @@ def sql(handle: Handle, query: str | Path | None) -> Table:
         raise MadError(
             f"{cause}\nFix the query. `mad sql` alone lists the views and their columns."
         ) from None
+    if read and "correct" in words(select):
+        handle.scope().tell_reading()
     view.before, view.streams = publish, '"SET_OPERATION_NODE"' not in tree
     return database.backend.named(view)
 

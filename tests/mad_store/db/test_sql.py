@@ -117,3 +117,11 @@ def test_a_union_of_large_queries_ends(store, tmp_path):
     # In a process of its own, since nothing interrupts DuckDB once it hangs.
     command = [sys.executable, "-m", "mad_store", "sql", query, "--store", store.path, "--format", "json"]
     assert json.loads(subprocess.check_output(command, timeout=120)) == [{"n": 100}] * 50_000
+
+
+def test_a_query_of_correct_says_whose_verdicts_they_are(mad, tmp_path):
+    table = tmp_path / "graded.csv"
+    table.write_text("problem,agent,round,completion,correct\n1,0,1,print(1),true\n")
+    assert mad("import", table).code == 0
+    assert "graded: scored by the source's own verdicts" in mad("sql", "SELECT correct FROM turns").err
+    assert "verdicts" not in mad("sql", "SELECT completion FROM turns").err
