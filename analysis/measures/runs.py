@@ -12,12 +12,12 @@ import ibis
 import numpy as np
 from ibis import Table
 
-from mad_store.analysis.frames import Frame, changes, matches
+from mad_store.analysis.frames import Column, Frame, changes, matches
 from mad_store.analysis.measures import columns
 from mad_store.analysis.measures.audit import ended_early
 from mad_store.analysis.measures.metrics import Metric
 from mad_store.analysis.stats.pairing import label
-from mad_store.analysis.stats.settings import RUN_SETTINGS, SEAT_SETTINGS, Settings, describe, of_seats
+from mad_store.analysis.stats.settings import RUN_SETTINGS, Settings, describe, of_seats
 from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
 from mad_store.schemas.errors import MadError
 
@@ -161,17 +161,16 @@ class Runs(Source):
     @cached_property
     def _settings(self) -> dict[str, Settings]:
         scope, options = self.measured, self.scope.options
-        seats = scope.seats
-        seat = ibis.struct({name: seats[name] for name in SEAT_SETTINGS})
-        rosters = seats.group_by("run").aggregate(seats=seat.collect(order_by=seats.agent))
+        rosters = "SELECT seats, list(run) AS runs FROM described SEMI JOIN runs USING (run) GROUP BY seats"
         seated: dict[str, Settings] = {}
-        for row in scope.rows(rosters.group_by("seats").aggregate(runs=rosters.run.collect())):
+        for row in scope.rows(scope.sql(rosters, described=scope.source.every_run)):
             seated |= dict.fromkeys(row["runs"], of_seats(row["seats"]))
         # Runs recorded on either side of an upgrade differ in these.
         parsers: dict[str, list[str]] = defaultdict(list)
         for turns in scope.batches("parser"):
             for code, parser in sorted(enumerate(turns.texts("parser")), key=lambda one: one[1]):
-                for place in np.flatnonzero(np.bincount(turns["run"][turns["parser"] == code])):
+                runs = turns.select("run").take(turns["parser"] == code)["run"]
+                for place in runs[changes(runs)].tolist():
                     parsers[turns.texts("run")[place]].append(parser)
         found = {}
         shown = (*RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
@@ -199,11 +198,11 @@ class Runs(Source):
     def _copies(self) -> dict[str, list[str]]:
         """The draws of each run that are copies, or that other runs may have copied."""
         scope, round = self.measured, self.scope.options.round
-        turns = scope.turns if round is None else scope.turns.filter(scope.turns["round"] <= round)
         stored = scope.with_(parser=None).other(None).turns  # The copies may be on the other side.
         origins = scope.rows(stored.filter(stored.origin.notnull()).select("origin").distinct())
         if not origins:
             return {}
+        turns = scope.turns if round is None else scope.turns.filter(scope.turns["round"] <= round)
         lent = turns.run.isin([row["origin"] for row in origins])
         rows = scope.rows(turns.filter(turns.origin.notnull() | lent).select("run", "draw").distinct())
         found = defaultdict(list)
@@ -265,12 +264,12 @@ def _grouped(rows: Frame, keys: Sequence[str]) -> tuple[list[tuple[Any, ...]], n
 def _usage(scope: Scope, key: str, round: int | None) -> Values:
     """What each problem took and lost up to the round, in the columns of `USAGE`."""
     pieces = []
-    for turns in scope.batches("problem", key, "round", "edited", *USAGE[1:-1]):
+    for turns in scope.batches("problem", key, *["round"] * (round is not None), "edited", *USAGE[1:-1]):
         turns = turns if round is None else turns.take(turns["round"] <= round)
         if len(starts := np.flatnonzero(changes(turns["run"], turns["problem"]))):
-            took = (turns.numbers("prompt_tokens") != 0) | (turns.numbers("completion_tokens") != 0)
-            amounts = [took & ~turns["edited"], *map(turns.numbers, USAGE[1:-1])]
-            totals = [np.add.reduceat(amount, starts, dtype=float) for amount in amounts]
+            read, wrote = ((turns[name] != 0) | ~turns.known(name) for name in USAGE[1:3])
+            turns = turns.add(generations=(read | wrote) & ~turns["edited"])
+            totals = [_totals(turns.columns[name], starts) for name in USAGE[:-1]]
             totals.append(np.logical_or.reduceat(turns["overflow"] | turns["truncated"], starts))
             pieces.append(turns.select("run", key).take(starts).add(counts=np.column_stack(totals)))
     if not pieces:
@@ -278,6 +277,15 @@ def _usage(scope: Scope, key: str, round: int | None) -> Values:
     rows = Frame.concat(pieces)
     if scope.kept is not None:
         rows = rows.take(matches(rows, scope.frame(scope.problems.select("run", key)), ["run", key]) >= 0)
-    runs, order, sizes = _grouped(rows, ["run"])
-    problems = numbered(rows.texts(key))[rows[key][order]]
-    return Values([run for (run,) in runs], sizes, problems, value=rows["counts"][order])
+    sizes = {
+        run: size for run, size in zip(rows.texts("run"), np.bincount(rows["run"]), strict=False) if size
+    }
+    problems = numbered(rows.texts(key))[rows[key]]
+    return Values(list(sizes), list(sizes.values()), problems, value=rows["counts"])
+
+
+def _totals(column: Column, starts: np.ndarray) -> Floats:
+    """The sum of each stretch. It is NaN if any value is unknown."""
+    values, known, _ = column
+    totals = np.add.reduceat(values, starts).astype(float) if values.any() else np.zeros(len(starts))
+    return totals if known is None else np.where(np.logical_and.reduceat(known, starts), totals, np.nan)

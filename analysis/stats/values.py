@@ -34,7 +34,7 @@ class Values:
         for span in self.spans.values():
             order[span] = problem[span].argsort() + span.start
         self.problem = problem[order]
-        self.columns = {name: column[order] for name, column in columns.items()}
+        self.columns = {name: column.take(order, axis=0) for name, column in columns.items()}
 
     def __contains__(self, cell: str) -> bool:
         return cell in self.spans
