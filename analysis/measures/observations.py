@@ -16,6 +16,7 @@ from mad_store.analysis.measures import columns, flips
 from mad_store.analysis.measures.metrics import Metric, refuse_unused
 from mad_store.analysis.measures.runs import Runs, numbered
 from mad_store.analysis.outcomes import ballots
+from mad_store.analysis.stats.fits import TIMES
 from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
@@ -182,14 +183,16 @@ class Observations:
         return distinct
 
     def _fetched(self, rows: Table, *more: str) -> pd.DataFrame:
+        """Like rows come once, with their number."""
         if "problem_key" in rows.columns:  # A formula's `problem` is the same in every run.
-            rows, more = rows.mutate(problem=rows.problem_key), (*more, "problem_key")
+            rows = rows.mutate(problem=rows.problem_key)
+            more = (*more, "problem_key") if self.metrics else more
         wanted = [name for name in self.names if name in rows.columns and name in (*self.own, self.response)]
         wanted = list(dict.fromkeys([*wanted, "run", *more]))
-        found = self.scope.frame(rows.select(wanted))
+        found = self.scope.frame(rows.select(wanted).value_counts(name=TIMES))
         # Sorted, since the order of the rows reaches a fit's last digits.
         found = found.take(np.lexsort([_ranks(found.columns[name]) for name in reversed(wanted)]))
-        return pd.DataFrame({name: _series(found, name) for name in wanted})
+        return pd.DataFrame({name: _series(found, name) for name in found.columns})
 
     def _merged(self, frame: pd.DataFrame, name: str, source: Runs) -> pd.DataFrame:
         """Add a metric: its value for each problem, or else for each cell."""
@@ -247,6 +250,6 @@ def _once_each(frame: pd.DataFrame) -> pd.DataFrame:
     # A problem that ended early has the same turns in its later rounds, which is no copy.
     keeper = ranked.groupby("_turns").run.transform("first").fillna(ranked.run)
     distinct = ranked[ranked.run == keeper].sort_index()
-    if copies := len(frame) - len(distinct):
+    if copies := frame[TIMES].sum() - distinct[TIMES].sum():
         log.info(f"Left out {copies:,} rows that are copies, so that each turn counts once.")
     return distinct

@@ -16,6 +16,8 @@ from mad_store.schemas.errors import MadError, listed
 COLUMNS = dict.fromkeys(("term", "estimate", "se", "df", "p", "ci_low", "ci_high", "note"), "float64")
 COLUMNS |= {"term": "string", "note": "string"}
 FAMILIES = {"gaussian": mixed.linear, "binomial": mixed.binomial}
+TIMES = "_times"
+"""The column, if a frame has it, that says how many like rows each stands for."""
 
 
 class Fit(NamedTuple):
@@ -26,9 +28,9 @@ class Fit(NamedTuple):
 
 def _complete(frame: pd.DataFrame, cautions: list[str]) -> pd.DataFrame:
     """The rows that have every variable. Each other row is put down to the first that it lacks."""
-    rows = len(frame)
+    rows = frame[TIMES].sum()
     for name in frame:
-        if lacking := int(frame[name].isna().sum()):
+        if lacking := int(frame[TIMES][frame[name].isna()].sum()):
             frame = frame[frame[name].notna()]
             cautions.append(f"Left out {lacking:,} of {rows:,} rows that have no {name}.")
         if frame.empty:
@@ -83,9 +85,9 @@ def _block(effects: Effects, columns: dict[str, Floats], frame: pd.DataFrame, fa
     name, levels = ":".join(effects.group), groups.max() + 1
     if levels < 2:
         raise MadError(f"{name} has one level, and a random effect needs several. Remove its term.")
-    if family == "gaussian" and levels * len(columns) >= len(frame):
+    if family == "gaussian" and levels * len(columns) >= (size := frame[TIMES].sum()):
         raise MadError(
-            f"Too few rows: {len(frame):,} cannot tell {levels * len(columns):,} random effects of {name} "
+            f"Too few rows: {size:,} cannot tell {levels * len(columns):,} random effects of {name} "
             "from the residual. Remove that term, or select more."
         )
     return mixed.Block(np.column_stack(list(columns.values())), groups)
@@ -114,12 +116,14 @@ def fit(formula: Formula, frame: pd.DataFrame, *, family: str, centred: Collecti
     if family not in FAMILIES:
         raise MadError(f'There is no family "{family}". Use {" or ".join(FAMILIES)}.')
     cautions: list[str] = []
-    frame = _complete(frame[formula.variables], cautions)
-    y = _response(frame[formula.response], family)
-    notes = [f"A {family} fit of {len(frame):,} rows."]
+    frame = _complete(frame[formula.variables].assign(**{TIMES: frame.get(TIMES, 1)}), cautions)
+    frame = frame.groupby(formula.variables, sort=False, as_index=False)[[TIMES]].sum()
+    y, times = _response(frame[formula.response], family), frame[TIMES].to_numpy()
+    notes = [f"A {family} fit of {times.sum():,} rows."]
     for name in set(centred) & set(formula.predictors) - formula.factors:
-        notes.append(f"{name} is centred on its mean, {frame[name].mean():.4g}.")
-        frame = frame.assign(**{name: (frame[name] - frame[name].mean()).round(12)})
+        mean = np.average(frame[name], weights=times)
+        notes.append(f"{name} is centred on its mean, {mean:.4g}.")
+        frame = frame.assign(**{name: (frame[name] - mean).round(12)})
     variables = {name: _variable(frame[name], factor=name in formula.factors) for name in formula.predictors}
     if references := [f"{name}[{v.levels[0]}]" for name, v in variables.items() if isinstance(v, Factor)]:
         notes.append(f"Reference: {', '.join(references)}.")
@@ -128,8 +132,8 @@ def fit(formula: Formula, frame: pd.DataFrame, *, family: str, centred: Collecti
     x = np.column_stack(list(columns.values()))
     kept = _independent(x)
     x, names = x[:, kept], [name for place, name in enumerate(columns) if place in kept]
-    if len(y) <= len(names):
-        raise MadError(f"Too few rows: {len(y):,} for {len(columns):,} coefficients. Simplify the formula.")
+    if (size := times.sum()) <= len(names):
+        raise MadError(f"Too few rows: {size:,} for {len(columns):,} coefficients. Simplify the formula.")
     if dropped := [name for name in columns if name not in names]:
         cautions.append(f"Dropped {listed(dropped, 8)}: no row tells them from the other terms.")
     slopes = [design(effects.terms, variables, len(y)) for effects in formula.random]
@@ -141,7 +145,7 @@ def fit(formula: Formula, frame: pd.DataFrame, *, family: str, centred: Collecti
         "The fit did not converge. Simplify the formula, and look for a level whose outcomes are all alike."
     )
     try:
-        found = FAMILIES[family](y, x, blocks)
+        found = FAMILIES[family](y, x, blocks, times)
     except (ArithmeticError, RuntimeError, ValueError) as error:
         raise MadError(f"{unfit} ({error})") from None
     if not np.isfinite(found.estimates).all():

@@ -21,6 +21,9 @@ _CLOSE_ENOUGH = 0.05
 _MOST_DENSE = 3_000
 """The random effects that mixedlm's solver in Python, whose matrices are dense, can take in minutes."""
 
+Times = NDArray[np.int64]
+"""How many like rows each stands for."""
+
 
 class Block(NamedTuple):
     """Correlated random effects: a column for each, and each row's group."""
@@ -40,36 +43,37 @@ class Solution(NamedTuple):
     singular: bool
 
 
-def _scale(columns: Floats) -> Floats:
-    size = np.sqrt((columns**2).mean(axis=0))
+def _scale(columns: Floats, times: Times) -> Floats:
+    size = np.sqrt(np.average(columns**2, axis=0, weights=times))
     return np.where(size > 0, size, 1)
 
 
-def _model(x: Floats, blocks: Sequence[Block]) -> tuple[str, pd.DataFrame]:
+def _model(x: Floats, blocks: Sequence[Block], times: Times) -> tuple[str, pd.DataFrame]:
     """The right side of a formula, and its columns. Slopes are scaled, so that their units do not matter."""
     frame: dict[str, Any] = {f"x{place}": column for place, column in enumerate(x.T)}
     terms = ["0", *frame]
     for number, block in enumerate(blocks):
-        slopes = {f"z{number}_{k}": z for k, z in enumerate((block.columns / _scale(block.columns)).T)}
+        slopes = {f"z{number}_{k}": z for k, z in enumerate((block.columns / _scale(block.columns, times)).T)}
         terms.append(f"(0 + {' + '.join(slopes)} | g{number})")
         frame |= slopes | {f"g{number}": block.groups}
     return " + ".join(terms), pd.DataFrame(frame)
 
 
-def _covariances(fit: Any, blocks: Sequence[Block]) -> list[Floats]:
-    scales = (_scale(block.columns) for block in blocks)
+def _covariances(fit: Any, blocks: Sequence[Block], times: Times) -> list[Floats]:
+    scales = (_scale(block.columns, times) for block in blocks)
     groups = fit.VarCorr().groups.values()
     return [group.cov / np.outer(scale, scale) for group, scale in zip(groups, scales, strict=True)]
 
 
-def linear(y: Floats, x: Floats, blocks: Sequence[Block]) -> Solution:
+def linear(y: Floats, x: Floats, blocks: Sequence[Block], times: Times) -> Solution:
     """REML, with Satterthwaite's degrees of freedom."""
-    scale = _scale(x)
-    terms, frame = _model(x / scale, blocks)
+    scale = _scale(x, times)
+    terms, frame = _model(x / scale, blocks, times)
+    frame = pd.DataFrame({name: own.to_numpy().repeat(times) for name, own in frame.assign(y=y).items()})
     with warnings.catch_warnings(action="ignore"):
-        fit = mixedlm.lmer(f"y ~ {terms}", frame.assign(y=y), na_action=None)
+        fit = mixedlm.lmer(f"y ~ {terms}", frame, na_action=None)
         se, df = np.sqrt(np.diag(fit.vcov())), mixedlm.satterthwaite_df(fit).df.astype(float)
-    covariances = _covariances(fit, blocks)
+    covariances = _covariances(fit, blocks, times)
     return Solution(fit.beta / scale, se / scale, df, covariances, fit.sigma, fit.converged, fit.isSingular())
 
 
@@ -113,13 +117,13 @@ class _StepHalving(mixedlm.families.Binomial):
     """
 
 
-def binomial(y: Floats, x: Floats, blocks: Sequence[Block]) -> Solution:
+def binomial(y: Floats, x: Floats, blocks: Sequence[Block], times: Times) -> Solution:
     """A logistic fit by Laplace's approximation."""
     # The optimiser needs far fewer steps on uncorrelated columns.
-    basis = np.linalg.inv(np.linalg.qr(x, mode="r")) * np.sqrt(len(x))
-    terms, frame = _model(x, blocks)
+    basis = np.linalg.inv(np.linalg.qr(x * np.sqrt(times)[:, None], mode="r")) * np.sqrt(times.sum())
+    terms, frame = _model(x, blocks, times)
     # Like rows, such as a problem's samples, have the likelihood of one row with several trials.
-    counts = frame.assign(y=y).groupby(list(frame)).y.agg(y="sum", trials="size").reset_index()
+    counts = frame.assign(y=y * times, trials=times).groupby(list(frame)).sum().reset_index()
     names = list(frame)[: x.shape[1]]
     counts[names] = counts[names].to_numpy() @ basis
     control = mixedlm.glmerControl(pirls_maxiter=30)  # As lme4. A solver that diverges takes them all.
@@ -132,7 +136,7 @@ def binomial(y: Floats, x: Floats, blocks: Sequence[Block]) -> Solution:
         se = np.sqrt(np.diag(basis @ covariance @ basis.T))
     # A fitted chance of 0 or 1 means that some coefficient has no finite estimate.
     separated = np.abs(x @ basis @ fit.beta).max() > 15 and np.diag(covariance).max() > 100
-    covariances = _covariances(fit, blocks)
+    covariances = _covariances(fit, blocks, times)
     return Solution(
         basis @ fit.beta, se, None, covariances, None, converged and not separated, fit.isSingular()
     )
