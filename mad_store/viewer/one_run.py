@@ -89,4 +89,5 @@ class OneRun(Problems):
     def command(self, choices: Choices, problem: str | None = None) -> str:
         if problem is None:
             return self._command("show", self.runs, grid=True, **self.options)
-        return self._command("show", [*self.runs, problem], **picked(choices, *_READING, "full", "prompts"))
+        options = picked(choices, *_READING, "full", "prompts", "search")
+        return self._command("show", [*self.runs, problem], **options)

@@ -58,7 +58,7 @@ class View(Screen[Any], Generic[S]):
         self.wanted = choices
         """The choices being fetched. They stand only if that succeeds."""
         self._progress: object = None
-        self._drawn = False
+        self._drawn = self._stale = False
 
     @property
     def viewer(self) -> Viewer:
@@ -122,14 +122,14 @@ class View(Screen[Any], Generic[S]):
             return None
 
     @work(exclusive=True)
-    async def redraw(self, *, fresh: bool = False) -> None:
+    async def redraw(self) -> None:
         choices = self.wanted
-        source = self.source.under(choices, fresh=fresh)
+        source = self.source.under(choices, fresh=self._stale)
         self._hint("working…" * (source is not self.source or not self._drawn))
         present = await self.attempt(lambda: self.draw(source, choices), source)
         self._hint()
         if present:
-            self.source, self.choices, self._drawn = source, choices, True
+            self.source, self.choices, self._drawn, self._stale = source, choices, True, False
             self.say(*list(source.notes))
             present()
         elif self._drawn:
@@ -147,8 +147,9 @@ class View(Screen[Any], Generic[S]):
     async def _catch_up(self) -> None:
         progress = await self.attempt(self.source.progress)
         if progress is not None and progress != self._progress:
-            self._progress = progress
-            self.redraw(fresh=True)
+            # A key may cancel this drawing, and the next must then fetch in its stead.
+            self._progress, self._stale = progress, True
+            self.redraw()
 
     def action_ask(self, name: str) -> None:
         def answered(text: str | None) -> None:

@@ -58,7 +58,9 @@ class Transcript(View[Problems]):
         return (*self.source.OPTIONS, "search")
 
     def command(self) -> str:
-        return self.source.command(self.choices, self.names[self.place])
+        # `show` would print nothing of a problem that does not hold the text.
+        choices = self.choices if self.stops["matches"] else {**self.choices, "search": None}
+        return self.source.command(choices, self.names[self.place])
 
     def draw(self, source: Problems, choices: Choices) -> Callable[[], None]:
         place, search = self.place, choices.get("search")

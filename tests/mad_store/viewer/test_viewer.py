@@ -112,7 +112,7 @@ async def test_another_rule_or_round_changes_the_numbers(study, mad):
 
 
 @driven
-async def test_filters_and_search_narrow_the_problems(study):
+async def test_filters_and_search_narrow_the_problems(study, mad):
     async with reading(study, width=160) as reader:
         await reader.sees("control")
         assert "control" not in await reader.chooses("/", "bat", "> debate")
@@ -128,6 +128,8 @@ async def test_filters_and_search_narrow_the_problems(study):
         await reader.sees("hmm needle hmm", "enter")  # Unfolded, and scrolled to.
         assert "needle" not in await reader.sees("━━ problem lost", "home")
         await reader.sees("needle", "n")
+        command = await reader.command()
+    assert "needle" in mad(*command).out
 
 
 @driven
