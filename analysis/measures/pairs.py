@@ -6,10 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-import ibis
-from ibis import Table, _
+from ibis import Table
 
-from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.measures.runs import Runs
 from mad_store.analysis.outcomes import outcomes
 from mad_store.schemas.errors import MadError, listed
@@ -66,17 +64,13 @@ def unmatched(compared: Comparison) -> str | None:
 
 def side_by_side(a: Scope, b: Scope, key: str) -> Table:
     """Two runs' votes on each problem that both have scored, in the order of the first."""
-
-    def votes(scope: Scope, side: str) -> Table:
-        rows = outcomes(scope, "problem_key", "score", "affected", *_SHOWN[2:]).filter(_.score.notnull())
-        rows = rows.join(scope.problems.select(*PROBLEM, "position"), PROBLEM)
-        return rows.select(key=key, **{f"{name}_{side}": name for name in rows.columns})
-
-    rows = votes(a, "a").join(votes(b, "b"), "key").order_by("position_a")
-    gain = (rows.score_b - rows.score_a).round(9)
-    return rows.select(
-        rows.problem_key_a.name("problem_key"),
-        *(f"{name}_{side}" for name in _SHOWN for side in "ab"),
-        affected=(rows.affected_a | rows.affected_b).fill_null(False),
-        change=ibis.cases((gain > 0, "fixed"), (gain < 0, "broken")),
+    first, second = (outcomes(scope, "problem_key", "score", "affected", *_SHOWN[2:]) for scope in (a, b))
+    shown = ", ".join(f"{side}.{name} AS {name}_{side}" for name in _SHOWN for side in "ab")
+    return a.sql(
+        f"""SELECT a.problem_key, {shown}, coalesce(a.affected OR b.affected, false) AS affected,
+        CASE sign(round(b.score - a.score, 9)) WHEN 1 THEN 'fixed' WHEN -1 THEN 'broken' END AS change
+        FROM first_ AS a JOIN second_ AS b ON b.{key} = a.{key} JOIN problems AS p ON p.problem = a.problem
+        WHERE a.score IS NOT NULL AND b.score IS NOT NULL ORDER BY p.position""",
+        first_=first,
+        second_=second,
     )
