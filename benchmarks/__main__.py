@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from benchmarks.measure import Row
 
 NAMES = (
-    *("scale", "revote", "aggregating", "startup", "storage", "parsing", "importing", "labels"),
+    *("scale", "revote", "log_files", "aggregating", "startup", "storage", "parsing", "importing", "labels"),
     *(
         "analyses",
         "statistics",
