@@ -38,7 +38,8 @@ def vote(scope: Scope, *, by_problem: bool) -> Table:
         rows = Frame.concat(frames)
         # Problem 9 comes before problem 10.
         ids = rows.texts("problem")
-        ranks = np.argsort(sorted(range(len(ids)), key=lambda code: (len(ids[code]), ids[code])))
+        order = np.array(sorted(range(len(ids)), key=ids.__getitem__), int)
+        ranks = order[np.fromiter(map(len, ids), int)[order].argsort(kind="stable")].argsort()
         rows = rows.take(np.lexsort((ranks[rows["problem"]], rows["run"])))
         return scope.table(rows.select("run", "rule", "problem", "problem_key", "round", *shown[2:]))
     default = outcomes.frame(scope, "score", rules=defaults(scope)) if len(asked) > 1 else None

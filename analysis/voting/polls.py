@@ -174,10 +174,12 @@ class Poll:
         ballots = self.cast(rule.reads)
         if rule.windowed and rule.parts and not rule.built_in and len(ballots):
             # It sees one voted round at a time, and every problem, so that no option changes a vote.
-            voted = self.votes["round"][ballots["vote"]] * self._each
-            rounds = [np.flatnonzero(voted == round) for round in np.unique(voted)]
-            parts = Frame.concat([parts_of(rule, ballots.take(rows)) for rows in rounds])
-            ballots = ballots.add(**parts.take(np.argsort(np.concatenate(rounds))).columns)
+            voted = self.votes["round"] * self._each
+            rounds = [(voted == round)[ballots["vote"]] for round in np.unique(voted)]
+            parts = Frame.concat([parts_of(rule, ballots.take(rows)) for rows in rounds if rows.any()])
+            if len(rounds) > 1:
+                parts = parts.take(np.argsort(np.concatenate([np.flatnonzero(rows) for rows in rounds])))
+            ballots = ballots.add(**parts.columns)
         kept = ballots if self.scope.kept is None else ballots.take(self.kept[ballots["vote"]])
         return weigh(self.scope, rule, kept)
 

@@ -216,7 +216,7 @@ def _failure(found: Resolved, error: Exception) -> MadError:
 
 def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
     """Call a rule on a table that it may query. It may then return an array, with a value for each row."""
-    table = scope.table(ballots.add(_row=np.arange(len(ballots))))
+    table = scope.table(ballots.add(_row=np.arange(len(ballots), dtype=np.int32)))
     try:
         parts = _parts(found, table)
         plain = {name: part for name, part in parts.items() if not _is_expression(part)}
@@ -234,8 +234,9 @@ def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
 
 
 def _in_order(scope: Scope, table: Table) -> Frame:
-    frame = scope.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")).order_by("_row"))
-    return frame.select(*(name for name in frame.columns if name != "_row"))
+    frame = scope.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")))
+    order = frame["_row"].argsort()  # DuckDB's sort would hold every row twice more.
+    return frame.select(*(name for name in frame.columns if name != "_row")).take(order)
 
 
 def _of_sql(scope: Scope, text: str) -> Rule:
@@ -255,7 +256,9 @@ def _of_sql(scope: Scope, text: str) -> Rule:
         with checked():
             if not parsed.windows:
                 return database.frame(f"SELECT vote, {value} FROM ballots", ballots).select(part)
-            table = scope.table(ballots.add(_row=np.arange(len(ballots))))
+            table = scope.table(
+                ballots.select(*parsed.reads).add(_row=np.arange(len(ballots), dtype=np.int32))
+            )
             return _in_order(scope, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
 
     return Rule(f"weight({text.strip()})", parsed.reads, count, **_reach(parsed.windows))

@@ -48,10 +48,10 @@ def from_arrow(table: pa.Table) -> Frame:
 
 
 def _strings(texts: Sequence[str]) -> pa.Array:
-    encoded = [text.encode() for text in texts]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+    joined = "".join(texts)
+    sizes = np.fromiter(map(len, texts if joined.isascii() else map(str.encode, texts)), np.int64, len(texts))
+    buffers = [None, pa.py_buffer(np.append(0, sizes.cumsum())), pa.py_buffer(joined.encode())]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
 
 
 def array(source: Column) -> pa.Array:

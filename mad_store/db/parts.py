@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pyarrow as pa
 from pyarrow._parquet import ParquetReader  # pyarrow.parquet also imports every cloud filesystem.
 
 from mad_store.analysis.frames import Column, Frame, ranges
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from mad_store.db.labels import Labels
 
 _DTYPES = {"VARCHAR": np.int32, "BIGINT": np.int64, "DOUBLE": np.float64, "BOOLEAN": np.bool_}
+_LARGE = 2_000_000  # Arrow would keep the memory of so many turns for a next read.
 READABLE = {field.name: field for field in fields(TurnTaken) if sql_type(field.type) in _DTYPES}
 
 
@@ -87,6 +89,8 @@ def read(
     frame = Frame.concat(
         [none, *(one for part in in_order for one in rows(snapshot, part, runs, wanted, labels))]
     )
+    if len(frame) > _LARGE:
+        pa.default_memory_pool().release_unused()
     if (frame["run"][1:] < frame["run"][:-1]).any():
         frame = frame.take(np.argsort(frame["run"], kind="stable"))
     if scattered:
