@@ -48,8 +48,10 @@ class Throttle:
         due = asyncio.get_running_loop().time() + self._timeout
         for other in self._flights:
             other.overtaken += 1
-            if other.overtaken <= self.most and not (other.begun or other.clock.expired()):
-                other.clock.reschedule(due)
+            waits = other.overtaken <= self.most and not other.begun
+            if waits and (other.clock.when() or due) < due and not other.clock.expired():
+                # With some to spare, so that not every reply resets every timer.
+                other.clock.reschedule(due + self._timeout / 100)
         took = time.monotonic() - flight.sent
         if took > self._timeout:  # As many as the server answers in half the time allowed.
             self.limit = min(self.limit, max(1, int(flight.overtaken * self._timeout / 2 / took)))
