@@ -4,7 +4,6 @@ import asyncio
 import threading
 import time
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler
 
 import pytest
 
@@ -152,16 +151,15 @@ def test_a_reply_that_is_packed_twice_is_not_unpacked():
 @pytest.mark.parametrize(
     ("piece", "pause", "timeout", "reason"), [(1, 0.02, 0.3, "Timeout"), (2**20, 0, 60, "over 16 MiB")]
 )
-def test_a_reply_without_end(piece, pause, timeout, reason):
-    class Endless(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
-            while True:
-                self.wfile.write(b" " * piece)
-                time.sleep(pause)
+def test_a_reply_without_end(piece, pause, timeout, reason, monkeypatch):
+    def endless(handler):
+        handler.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+        while True:
+            handler.wfile.write(b" " * piece)
+            time.sleep(pause)
 
     options = {"timeout": timeout, "patience": 0}
     with MockServer() as server, opened("mock", base_url=server.url, engine_options=options) as engine:
-        server.RequestHandlerClass = Endless
-        _, second = ask(engine, request(), request(id=1))  # The first has a connection from before.
-    assert reason in second.reason
+        monkeypatch.setattr(server.RequestHandlerClass, "do_POST", endless)
+        (failure,) = ask(engine, request())
+    assert reason in failure.reason
