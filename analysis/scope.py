@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -234,14 +234,18 @@ class Scope:
         return self.source.database.keep(tables)
 
 
-def read_ahead(parts: Sequence[Scope], columns: Sequence[str]) -> Iterator[tuple[Scope, Frame]]:
-    """Each scope with its turns. The next are read while the caller works on these."""
+def read_ahead(
+    parts: Sequence[Scope], columns: Sequence[str], first: Callable[[], object] = tuple
+) -> Iterator[tuple[Scope, Frame]]:
+    """Each scope with its turns. The next are read while the caller works on these, or does `first`."""
     if len(parts) == 1:
+        first()
         yield parts[0], parts[0].read(*columns)
         return
     with ThreadPoolExecutor(_READERS) as pool:
         started = ((part, pool.submit(part.read, *columns)) for part in parts)
         coming = deque(itertools.islice(started, _READERS))
+        first()
         while coming:
             coming.extend(itertools.islice(started, 1))
             part, turns = coming.popleft()

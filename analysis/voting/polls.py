@@ -228,7 +228,7 @@ def polls(
     wanted = [name for name in dict.fromkeys(wanted) if name not in ADDED]
     lookups = _Lookups(scope)
     parts = [scope] if rule.spans_runs else scope.split(views.BATCH)
-    for part, turns in read_ahead(parts, wanted):
+    for part, turns in read_ahead(parts, wanted, scope.tell_reading):
         yield Poll(
             part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round, full
         )
@@ -241,4 +241,3 @@ def _check(scope: Scope, rule: Rule) -> None:
             raise MadError(
                 f"The rule judge needs a seat with that role, and there is none in {some(lacking)}."
             )
-    scope.tell_reading()
