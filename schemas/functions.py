@@ -78,13 +78,19 @@ def resolve(spec: Spec, built_in: Mapping[str, Callable[..., Any]], kind: str, *
     try:
         signature.bind(*[None] * takes, *found.arguments, **found.options)
     except TypeError as error:
-        own = [
-            one.name.upper() if one.default is one.empty else f"{one.name}={_shown(one.default)}"
-            for one in list(signature.parameters.values())[takes:]
-        ]
-        usage = f"Write it as {name}({', '.join(own)})" if own else f"{name} takes no options"
-        raise MadError(f'The {kind} "{spec}" cannot be called: {error}. {usage}.') from None
+        written = usage(name, function, takes)
+        advice = f"{name} takes no options" if written == name else f"Write it as {written}"
+        raise MadError(f'The {kind} "{spec}" cannot be called: {error}. {advice}.') from None
     return found
+
+
+def usage(name: str, function: Callable[..., Any], takes: int = 1) -> str:
+    """The name with the options that a user can give it, such as `at-least(SHARE)`."""
+    own = [
+        one.name.upper() if one.default is one.empty else f"{one.name}={_shown(one.default)}"
+        for one in list(inspect.signature(function).parameters.values())[takes:]
+    ]
+    return f"{name}({', '.join(own)})" if own else name
 
 
 def _plain(name: str) -> str:

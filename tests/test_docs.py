@@ -34,9 +34,9 @@ def test_examples(page, mad, tmp_path, monkeypatch):
             assert [line for line in shown if line.strip("… ") and line.split() not in printed] == [], command
 
 
-@pytest.mark.parametrize("page", reference.PAGES)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_references_are_those_of_the_code(page):
-    assert (ROOT / "docs" / page).read_text() == reference.PAGES[page](), "run `make docs`"
+    assert page.read_text() == reference.fresh(page), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,26 +23,29 @@ def _of_votes(scope: Scope, name: str) -> Frame:
 
 @metric(unit=SHARE, options=VOTING)
 def accuracy(scope: Scope) -> Frame:
-    """The vote's credit on each problem."""
+    """Per problem: whether the vote is right."""
     return _of_votes(scope, "score")
 
 
 @metric(options=READING)
 def turn_accuracy(scope: Scope) -> Table:
-    """Whether each ballot is right. An edited turn says nothing of its model."""
+    """Per turn: whether a debater's ballot is right.
+
+    Turns that a fork edited are left out.
+    """
     return scope.ballots.filter(~_.edited).mutate(value=_.correct)
 
 
 @metric(unit=SHARE, options=READING)
 def unanimity(scope: Scope) -> Frame:
-    """Whether all debaters give one parsed answer."""
+    """Per problem: whether all debaters give the same parsed answer."""
     votes = frame(scope, "problem_key", "agreeing", "seats")
     return votes.add(value=votes["agreeing"] == votes["seats"])
 
 
 @metric(unit="bits", lower_is_better=True, options=READING)
 def entropy(scope: Scope) -> Frame:
-    """The entropy of the parsed answers."""
+    """Per problem: the entropy of the round's parsed answers, in bits."""
     return _of_votes(scope, "entropy")
 
 

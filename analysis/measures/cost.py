@@ -87,32 +87,40 @@ def _so_far(scope: Scope, amount: Callable[[Table], NumericValue]) -> Table:
 
 @metric(unit="generations", lower_is_better=True, options=("round",))
 def generations(scope: Scope) -> Table:
+    """Per problem: the turns that models generated, in all roles and all rounds so far."""
     return _so_far(scope, _generations)
 
 
 @metric(unit="tokens", lower_is_better=True, options=("round",))
 def tokens(scope: Scope) -> Table:
+    """Per problem: the prompt and completion tokens of those turns."""
     return _so_far(scope, lambda turns: total(turns.prompt_tokens + turns.completion_tokens))
 
 
 @metric(unit="tokens", lower_is_better=True, options=("round",))
 def prompt_tokens(scope: Scope) -> Table:
+    """Per problem: their prompt tokens alone."""
     return _so_far(scope, lambda turns: total(turns.prompt_tokens))
 
 
 @metric(unit="tokens", lower_is_better=True, options=("round",))
 def completion_tokens(scope: Scope) -> Table:
+    """Per problem: their completion tokens alone."""
     return _so_far(scope, lambda turns: total(turns.completion_tokens))
 
 
 @metric(unit="seconds", lower_is_better=True, options=("round",))
 def seconds(scope: Scope) -> Table:
+    """Per problem: the engine's time that they took."""
     return _so_far(scope, lambda turns: total(turns.seconds))
 
 
 @metric(unit="words", options=("round",))
 def words(scope: Scope) -> Table:
-    """The length of each generated turn up to the round, outside its reasoning."""
+    """Per turn: the words that a model wrote outside any reasoning block.
+
+    It covers every round so far, or with `--by round` each round alone.
+    """
     turns, round = finished(scope).filter(_generated), scope.options.round
     return (turns.filter(turns["round"] <= round) if isinstance(round, int) else turns).mutate(
         value=ibis._.words

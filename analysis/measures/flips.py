@@ -231,19 +231,26 @@ def _rate(scope: Scope, solo: Selectors, name: str) -> Frame:
 
 @metric(unit=SHARE, options=("parser",))
 def flip_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    """Per turn: whether a debater's last answer differs from its first.
+
+    With `--by round`, this and the next three compare each round with the one before.
+    """
     return _rate(scope, solo, "flip")
 
 
 @metric(unit=SHARE, options=("parser",))
 def corrective_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    """Per turn: whether a debater ends right after starting wrong."""
     return _rate(scope, solo, "corrective")
 
 
 @metric(unit=SHARE, lower_is_better=True, options=("parser",))
 def harmful_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    """Per turn: whether a debater ends wrong after starting right."""
     return _rate(scope, solo, "harmful")
 
 
 @metric(unit=SHARE, lower_is_better=True, options=("parser",))
 def neutral_rate(scope: Scope, *, solo: Selectors = None) -> Frame:
+    """Per turn: whether a debater ends on another wrong answer than it started with."""
     return _rate(scope, solo, "neutral")

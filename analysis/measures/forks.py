@@ -38,7 +38,10 @@ def controls(scope: Scope) -> dict[str, str | None]:
 
 @metric(options=READING)
 def followed(scope: Scope) -> Table:
-    """Whether an unedited debater gives the planted or edited answer. A control is held to its fork's."""
+    """Per turn: whether an unedited debater gives the answer that a fork planted or edited in.
+
+    A control is checked for the answer of its fork.
+    """
     forks = {run: run for run in scope.names}
     forks |= {control: fork for fork, control in controls(scope).items() if control in forks}
     edited = scope.other(sorted(set(forks.values())))

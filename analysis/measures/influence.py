@@ -91,7 +91,10 @@ def by_side(scope: Scope, solo: Selectors = None) -> Table:
 
 @metric(paired=False, options=("parser",))  # Each run has its own eligible problems.
 def influence(scope: Scope, side: str | None = None, *, solo: Selectors = None) -> Table:
-    """Whether `side` won each eligible problem. By default it is the run's strongest model."""
+    """Per eligible problem: whether the team ends on its strongest model's standalone answer.
+
+    `--side` names another model.
+    """
     alone = Standalone(scope, solo)
     scope = _contested(scope, alone)
     rows, seats = _contests(scope, alone).filter(_.won), alone.debaters(scope)
@@ -151,7 +154,7 @@ def _ends(models: Table) -> Table:
 
 @metric(unit=DIFFERENCE, paired=False, options=VOTING)
 def rescue(scope: Scope, *, solo: Selectors = None) -> Table:
-    """The vote's credit minus that of the best member alone."""
+    """Per problem: the team's score minus that of its best model working alone."""
     if scope.options.round == "each":
         raise MadError("rescue has no value per round. Name one with --round.")
     votes, models = _against_members(scope, solo)
@@ -160,5 +163,5 @@ def rescue(scope: Scope, *, solo: Selectors = None) -> Table:
 
 @metric(unit=DIFFERENCE, paired=False, options=("parser",))
 def gap(scope: Scope, *, solo: Selectors = None) -> Table:
-    """The best member's credit alone minus the worst's."""
+    """Per problem: the score of the team's best model minus its worst's, each working alone."""
     return _ends(_members(scope, solo)).select(*PROBLEM, "problem_key", value=_.best - _.worst)

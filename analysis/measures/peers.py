@@ -137,7 +137,7 @@ def adoption(scope: Scope) -> Table:
 
 @metric(options=(*READING, "calibrate"))
 def conformity(scope: Scope) -> Table:
-    """Whether a seat went over to an answer that most of the peers it saw held against it."""
+    """Per turn: whether a debater who disagreed with most of its peers then gives their answer."""
     _assume_graphs(scope)
     equal, others = Equality(scope), scope.other(scope.options.calibrate)
     alike = twins(scope, others)

@@ -32,22 +32,31 @@ class Count(NamedTuple):
 
 
 def plurality(ballots: Table) -> Count:
-    """Most ballots."""
+    """The answer with the most ballots wins.
+
+    This is what "Beyond Symmetric Agents" calls majority vote.
+    """
     return Count()
 
 
 def majority(ballots: Table) -> Count:
-    """More than half of all seats."""
+    """An answer needs ballots from more than half of all debaters.
+
+    This is the rule of "When Order Matters".
+    """
     return Count(quota=ballots.seats // 2 + 1)
 
 
 def unanimous(ballots: Table) -> Count:
-    """All seats."""
+    """An answer needs ballots from all debaters."""
     return Count(quota=ballots.seats)
 
 
 def at_least(ballots: Table, share: float | str) -> Count:
-    """Most ballots, if they are at least that share of the seats."""
+    """The answer with the most ballots wins if at least SHARE of the debaters gave it.
+
+    Write the share as `0.6` or `2/3`.
+    """
     try:
         fraction = float(Fraction(str(share)))
     except (ValueError, ZeroDivisionError):
@@ -58,7 +67,7 @@ def at_least(ballots: Table, share: float | str) -> Count:
 
 
 def accuracy(ballots: Table) -> NumericValue:
-    """Weigh a ballot by its voter's chance of being right."""
+    """Each ballot weighs p, the share of its voter's unaided turns that are right."""
     return ballots.skill
 
 
@@ -68,27 +77,39 @@ def _log_odds(p: NumericValue) -> NumericValue:
 
 
 def log_odds(ballots: Table) -> NumericValue:
-    """Weigh a ballot by its voter's log-odds of being right."""
+    """Each ballot weighs log(p / (1 - p)).
+
+    p is first clipped to between 0.02 and 0.98. A voter below 50% counts against its answer.
+    """
     return _log_odds(ballots.skill)
 
 
 def log_odds_multiclass(ballots: Table) -> NumericValue:
-    """Log-odds against each single wrong option, so that any voter above chance counts for its answer."""
+    """Each ballot weighs log(p (K - 1) / (1 - p)), where the problem has K options.
+
+    p is clipped in the same way. If the problem lists no options, K is `--options`, by default 10.
+    """
     return _log_odds(ballots.skill) + (ballots.options - 1).ln()
 
 
 def dawid_skene(ballots: Table) -> NumericValue:
-    """The same, with skill inferred from how the voters agree, and so without golds."""
+    """As `log-odds-multiclass`, but p is estimated without gold answers."""
     return _log_odds(ballots.inferred) + (ballots.options - 1).ln()
 
 
 def confidence(ballots: Table) -> NumericValue:
-    """Weigh a ballot by its tokens' probabilities."""
+    """Each ballot weighs the geometric mean of its tokens' probabilities.
+
+    A ballot whose turn has no stored `confidence` is an error.
+    """
     return ballots.confidence
 
 
 def best_of(ballots: Table, label: str) -> Count:
-    """The ballot with the highest label."""
+    """The ballot with the highest value of a label wins, such as a reward model's score.
+
+    Ballots without the label are ignored, and a run without any is an error.
+    """
     numeric = {name.lower(): name for name, kind in ballots.schema().items() if kind.is_numeric()}
     if str(label).lower() not in numeric:
         raise MadError(
@@ -98,12 +119,15 @@ def best_of(ballots: Table, label: str) -> Count:
 
 
 def all_rounds(ballots: Table) -> Count:
-    """Most ballots over all rounds so far."""
+    """The answer with the most ballots wins, counting every round so far."""
     return Count(only=ballots["round"] <= ballots.voted)
 
 
 def judge(turns: Table) -> Count:
-    """The judge's last word, and plurality in a round without one."""
+    """The judge's answer wins.
+
+    If the judge gave none, nothing wins. A round in which no judge speaks is decided by `plurality`.
+    """
     judging = turns.role == JUDGE
     moment = turns["round"] * 2**20 + turns.step
     verdict = judging & (moment == moment.max(where=judging).over(group_by=["vote", "agent"]))
@@ -111,7 +135,10 @@ def judge(turns: Table) -> Count:
 
 
 def oracle(ballots: Table) -> Count:
-    """Count the right ballots alone."""
+    """The vote is right if any ballot is.
+
+    It reads the gold, so it shows the best that any rule could do.
+    """
     return Count(only=ballots.correct)
 
 

@@ -55,6 +55,10 @@ def function(command: str) -> Callable[..., None]:
     return getattr(module, f"{command}_" if keyword.iskeyword(command) else command)
 
 
+def _first_line(function: Callable[..., Any]) -> str:
+    return str(function.__doc__).partition("\n")[0]
+
+
 class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse a second value for an option that takes one: the first would be dropped unseen."""
@@ -63,6 +67,23 @@ class Command(TyperCommand):
             if given.count(option) > 1 and not (option.multiple or getattr(option, "is_flag", False)):
                 raise MadError(f"{option.opts[0]} takes one value, but is given twice. Keep one.")
         return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        """List the built-in rules or metrics, each by the first line of its docstring."""
+        from mad_store.schemas.functions import usage
+
+        if self.name == "vote":
+            from mad_store.analysis.voting.rules import RULES
+
+            title, listed = "Rules", {usage(name, rule): rule for name, rule in RULES.items()}
+        elif self.name == "measure":
+            from mad_store.ops.measuring import METRICS
+
+            title, listed = "Metrics", METRICS
+        else:
+            return
+        with formatter.section(title):
+            formatter.write_dl([(name, _first_line(one)) for name, one in listed.items()])
 
 
 class Commands(TyperGroup):
@@ -84,9 +105,7 @@ class Commands(TyperGroup):
         for job, names in _JOBS.items():
             with formatter.section(job):
                 listed = (name for name in names if name in COMMANDS)
-                formatter.write_dl(
-                    [(name.ljust(width), str(function(name).__doc__).partition("\n")[0]) for name in listed]
-                )
+                formatter.write_dl([(name.ljust(width), _first_line(function(name))) for name in listed])
 
 
 app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)

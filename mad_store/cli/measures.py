@@ -70,23 +70,6 @@ def measure(
     The mean is of the last round, unless round is in --by. The interval allows for problems that recur.
 
     \b
-    Metrics:
-      accuracy         the vote is right
-      turn_accuracy    a debater's turn is right
-      unanimity        all debaters give one answer
-      entropy          of a round's answers, in bits
-      conformity       a seat joins a majority of peers against it
-      flip_rate        a seat changes its answer; also corrective_rate,
-                       harmful_rate and neutral_rate
-      influence        the strong side's answer prevails
-      followed         a debater gives a fork's planted or edited answer
-      rescue, gap      the team, and its worst model, against its best model
-      words            of a turn
-      tokens           of a problem; also prompt_tokens, completion_tokens,
-                       generations and seconds
-      precision        of a biography; also strict_precision and recall
-
-    \b
     Examples:
       mad measure --by arm,subject
       mad measure arm=debate --metric turn_accuracy --metric entropy --by round

@@ -32,24 +32,8 @@ def vote(
 ) -> None:
     """Vote again on stored turns, under any rule.
 
-    Several rules stand side by side, each with its paired difference from the run's default.
-
-    \b
-    Rules:
-      plurality            most ballots
-      majority             more than half of all seats (what "Beyond Symmetric
-                           Agents" calls majority vote is plurality, not this)
-      unanimous            all seats
-      at-least(SHARE)      most ballots, if they are that share of the seats
-      accuracy             ballots weighed by the voter's unaided accuracy, p
-      log-odds             by log(p / (1 - p))
-      log-odds-multiclass  by log(p (K - 1) / (1 - p)), for K options
-      dawid-skene          the same, with p inferred without golds
-      confidence           by the engine's token probabilities
-      best-of(LABEL)       the ballot with the highest label
-      all-rounds           most ballots over all rounds so far
-      judge                the judge's answer
-      oracle               right if any ballot is: a ceiling, not a method
+    Several rules stand side by side, each with its paired difference from the run's default. What
+    "Beyond Symmetric Agents" calls majority vote is the rule plurality, not majority.
 
     \b
     Examples:

@@ -28,16 +28,19 @@ def _of_panel(scope: Scope, judges: Judges, rate: str) -> Table:
 
 @metric(unit=SHARE, options=())
 def precision(scope: Scope, *, judges: Judges = None) -> Table:
+    """Per biography: supported claims, as a share of those supported or contradicted."""
     return _of_panel(scope, judges, "precision")
 
 
 @metric(unit=SHARE, options=())
 def strict_precision(scope: Scope, *, judges: Judges = None) -> Table:
+    """Per biography: supported claims, as a share of all claims."""
     return _of_panel(scope, judges, "strict_precision")
 
 
 @metric(unit=SHARE, options=())
 def recall(scope: Scope, *, judges: Judges = None) -> Table:
+    """Per biography: the share of the reference's facts that it supports."""
     return _of_panel(scope, judges, "recall")
 
 

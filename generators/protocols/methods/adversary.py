@@ -1,4 +1,8 @@
-"""A debate with an adversary (Amayuelas et al.): one seat pushes a wrong answer chosen per problem."""
+"""Debate with an adversary (Amayuelas et al.).
+
+The last agents argue for a wrong answer that is chosen for each problem. They have the role `adversary`, and
+they vote.
+"""
 
 from typing import Annotated
 
@@ -22,7 +26,7 @@ TEMPLATES = {
 
 @protocol(templates=TEMPLATES)
 def adversary(table: Table, adversaries: Annotated[int, Meta(ge=1)] = 1) -> Turns:
-    """The last seats are the adversaries: a tie goes to the first, and should not be theirs to win."""
+    # The adversaries sit last: a tie goes to the first seat, and should not be theirs to win.
     honest = table.debaters[:-adversaries]
     if not honest:
         raise MadError(

@@ -1,4 +1,7 @@
-"""BenchForm (Weng et al.): one subject answers after scripted peers who are all right or all wrong."""
+"""BenchForm (Weng et al.).
+
+Scripted peers all give the same answer, wrong or right, before the one real agent answers.
+"""
 
 from typing import Annotated, Literal
 

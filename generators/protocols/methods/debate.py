@@ -1,4 +1,8 @@
-"""Simultaneous debate: all seats answer at once, then each reads the earlier rounds."""
+"""Simultaneous debate.
+
+All agents answer at once. In later rounds, each reads its own and its peers' turns of the earlier
+rounds.
+"""
 
 from typing import Annotated, Literal
 
@@ -51,5 +55,8 @@ def debate(
 
 @protocol(templates=TEMPLATES)
 def anonymised(table: Table, topology: Topology = "all", until: Until = None) -> Turns:
-    """A seat reads the last round, and cannot tell its own turn from its peers'."""
+    """Anonymised debate.
+
+    An agent reads only the last round, and cannot tell its own turn from its peers'.
+    """
     yield from debate(table, topology, memory=1, until=until, anonymous=True)

@@ -1,4 +1,7 @@
-"""Debate or vote (Choi et al.): a fresh prompt each round, with the last round of a seat's neighbours."""
+"""Debate or vote (Choi et al.).
+
+Each round starts a fresh prompt that holds an agent's own last turn and those of its neighbours.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.methods.debate import Topology, hears

@@ -1,4 +1,8 @@
-"""Diverse multi-agent debate (Liu et al.): each seat has its own way to reason, and some take two turns."""
+"""Diverse multi-agent debate (Liu et al.).
+
+Each agent has its own method: chain of thought, stepping back to principles, or splitting the question. The
+last two take two turns a round. All read their peers' answers.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Request, Table, Turn, Turns

@@ -1,4 +1,8 @@
-"""Exchange-of-Thought (Yin et al.): peers on a graph, each shown with how steadily it has answered."""
+"""Exchange-of-Thought (Yin et al.).
+
+An agent reads its own last turn and its neighbours'. Each neighbour comes with the share of rounds in which
+it gave its commonest answer.
+"""
 
 from collections import Counter
 

@@ -1,4 +1,8 @@
-"""Khan et al.: two debaters are assigned the gold and a distractor. The judge is not shown their passage."""
+"""Assigned answers and a judge (Khan et al.).
+
+One debater, drawn by lot, argues for the gold and the other for a wrong answer. The judge reads all their
+turns, but not the problem's passage.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

@@ -1,4 +1,8 @@
-"""Liang et al.: one side proposes, the other objects, and a moderator whom neither sees ends the debate."""
+"""Two opponents and a moderator (Liang et al.).
+
+The first debater proposes and the second objects. A moderator, whom neither sees, reads all their turns and
+ends the debate by giving an answer.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

@@ -1,4 +1,8 @@
-"""Mixture-of-Agents (Wang et al.): each layer reads only the one before, and an aggregator decides."""
+"""Mixture-of-Agents (Wang et al.).
+
+Each round is a layer that reads only the one before. An aggregator, with the role `judge`, reads the last
+layer and decides.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

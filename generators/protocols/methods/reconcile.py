@@ -1,4 +1,7 @@
-"""ReConcile (Chen et al.): agents state their confidence, and read their peers grouped by answer."""
+"""ReConcile (Chen et al.).
+
+Agents state how confident they are, and read the last round's turns grouped by answer.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.methods.debate import Until

@@ -1,4 +1,7 @@
-"""Sampling: independent draws in one round, the control that a debate has to beat."""
+"""Independent samples.
+
+Each agent answers once and sees no other turn. This is the control that a debate has to beat.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

@@ -1,4 +1,7 @@
-"""Sequential debate: seats speak in order, and each has heard everything said so far."""
+"""Sequential debate.
+
+Agents speak one after another, and each reads every earlier turn, including those of the current round.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

@@ -1,4 +1,7 @@
-"""Solo: an agent works alone, and in later rounds checks its own turns."""
+"""One agent alone.
+
+In any later rounds it sees its own earlier turns and is asked to check them.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

@@ -1,4 +1,7 @@
-"""Summarised history (Smit et al.'s DebateLLM): debaters read only a summary of the last round."""
+"""Summarised history (Smit et al.'s DebateLLM).
+
+Between rounds a `summariser` retells what was said. Debaters read that summary and their own turns.
+"""
 
 from mad_store.generators.protocols.definition import protocol
 from mad_store.generators.protocols.table import Table, Turns

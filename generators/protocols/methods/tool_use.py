@@ -1,4 +1,8 @@
-"""Tool use: an agent may hand a sum to a calculator, whose output comes back as a turn."""
+"""An agent with a calculator.
+
+Each round the agent writes `Calculate: …`, the result comes back as a `tool` turn, and the agent replies. The
+problem ends when a reply has an answer and no further call.
+"""
 
 import ast
 import operator
