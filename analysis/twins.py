@@ -1,4 +1,4 @@
-"""One model under several labels of a study, such as with thinking and without, counts as several models."""
+"""One model under several settings, such as with thinking and without, counts as several models."""
 
 from __future__ import annotations
 
@@ -10,23 +10,46 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.scope import Scope
 
+# Imports and release 0.2.0 have no engine options, and a run from flags no alias. That is no difference.
+_SETTINGS = """
+    SELECT DISTINCT model, label, options, concat(template_options, quantization) AS others
+    FROM seats WHERE model IS NOT NULL"""
+
+# A seat goes by its alias. Its settings are spelt out if it has none, or if the alias stands for several.
+_NAMES = r"""
+    WITH spelt AS (
+        SELECT run, agent, model, label, trim(regexp_replace(
+            concat_ws(',', template_options, options, quantization),
+            '"(extra_body|chat_template_kwargs)":|["{}]', '', 'g'
+        ).replace(':', '='), ',') AS words
+        FROM chosen
+    )
+    SELECT run, agent, model, model || ' [' || nullif(concat_ws(' ', label, CASE
+        WHEN words = '' OR (label IS NOT NULL AND min(words) OVER alias = max(words) OVER alias) THEN NULL
+        WHEN len(words) > 60 THEN words[:50] || '…' || md5(words)[:6]
+        ELSE words END), '') || ']' AS twin
+    FROM spelt WINDOW alias AS (PARTITION BY model, label)"""
+
 
 def twins(*scopes: Scope) -> set[str]:
-    """The models that these scopes, taken together, seat under several labels."""
-    labels = {label for scope in scopes for run in scope.facts.values() for label in run.arms or () if label}
-    if len(labels) < 2:
+    """The models that these scopes, taken together, seat under several aliases or settings."""
+    if len({arm for scope in scopes for run in scope.facts.values() for arm in run.arms or [None]}) < 2:
         return set()
-    query = "SELECT DISTINCT model, label FROM seats WHERE label IS NOT NULL"
-    labelled = {(row["model"], row["label"]) for scope in scopes for row in scope.rows(scope.sql(query))}
-    models = [model for model, _ in labelled]
-    return {model for model in models if models.count(model) > 1}
+    first: dict[tuple[str, str], str] = {}
+    return {
+        row["model"]
+        for scope in scopes
+        for row in scope.rows(scope.sql(_SETTINGS))
+        for name, value in row.items()
+        if value is not None and first.setdefault((row["model"], name), value) != value
+    }
 
 
 def told_apart(rows: Table, scope: Scope, models: Collection[str]) -> Table:
-    """Rows of a scope's seats or turns, with each of these models called `MODEL [LABEL]`."""
+    """Rows of a scope's seats or turns, with each of these models called `MODEL [ALIAS or SETTINGS]`."""
     if not models:
         return rows
-    seats = scope.seats.filter(scope.seats.model.isin(sorted(models)))
-    seats = seats.select("run", "agent", "model", twin=seats.model + " [" + seats.label + "]").view()
-    joined = rows.left_join(seats, ["run", "agent", "model"])
+    seats = scope.other().seats  # Of the whole store, so that every scope gives a seat the same name.
+    names = scope.sql(_NAMES, chosen=seats.filter(seats.model.isin(sorted(models)))).view()
+    joined = rows.left_join(names, ["run", "agent", "model"])
     return joined.mutate(model=joined.twin.coalesce(joined.model)).select(*rows.columns)

@@ -17,6 +17,9 @@ from mad_store.schemas.columns import RUN_COLUMNS
 BATCH = 250_000
 """The turns counted at once."""
 
+ARM = "nullif(concat(seat.label, seat.template_options, seat.quantization, nullif(seat.options, '{}')), '')"
+"""What makes a `seat` another voter than its model and persona alone."""
+
 _DECIMAL = "[-+]?([0-9]{1,15}[.]?|[0-9]*[.][0-9]+)([eE][-+]?[0-9]{1,2})?"
 
 Events = Callable[[str, Collection[str]], str]
@@ -48,7 +51,7 @@ class RunFacts(NamedTuple):
     lenders: list[str] | None
     """The runs whose turns an assembled ensemble seats."""
     arms: list[str | None] | None
-    """The seats' labels in a study file, which tell apart two settings of one model."""
+    """Each seat's alias and settings, which tell apart two voters of one model."""
 
 
 def literal(text: str) -> str:
@@ -106,12 +109,12 @@ def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
         WHERE value IS NOT NULL GROUP BY run
     ), listed AS (
         SELECT *, lenders IS NOT NULL AS assembled,
-            if(list_count(seat_labels) > 0, seat_labels, NULL) AS arms,
+            if(list_count(setups) > 0, setups, NULL) AS arms,
             if(irregular, NULL, planned * agents * rounds) AS planned_turns
         FROM (
             SELECT run, task, rule, agents, rounds, planned, irregular,
                 if(seats[1].source_run IS NULL, NULL, [seat.source_run FOR seat IN seats]) AS lenders,
-                [seat.label FOR seat IN seats] AS seat_labels
+                [{ARM} FOR seat IN seats] AS setups
             FROM {runs}
         )
         JOIN (SELECT unnest({from_json(sizes, shape)}, recursive := true)) USING (run)

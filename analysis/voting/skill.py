@@ -33,8 +33,8 @@ def calibration(teachers: Scope) -> Frame:
         copies = turns.known("origin")
         copied |= bool((shown["taken"] & copies).any())
         shown = shown.take(shown["taken"] & ~copies)
-        arm = shown.columns.get("arm") or Column(np.full(len(shown), -1, np.int32), texts=())
-        shown = shown.add(task=Column.of_texts(run.task for run in facts).take(shown["run"]), arm=arm)
+        tasks = Column.of_texts(run.task for run in facts)
+        shown = shown.add(task=tasks.take(shown["run"]), arm=_arm(shown))
         group, _, size = keys(shown, shown.take(slice(0)), _TAUGHT)
         taken, sample = np.bincount(group, minlength=size), np.zeros(size, int)
         sample[group] = np.arange(len(group))
@@ -48,10 +48,10 @@ def calibration(teachers: Scope) -> Frame:
 def _copies(teachers: Scope) -> Frame:
     """The same for the copies whose original is not among these runs."""
     return teachers.frame(
-        teachers.sql("""
+        teachers.sql(f"""
         WITH shown AS NOT MATERIALIZED (
-            SELECT task, t.model, t.persona, seats.label AS arm, problem_key, draw, origin, correct
-            FROM turns AS t JOIN runs USING (run) JOIN seats USING (run, agent)
+            SELECT task, t.model, t.persona, {views.ARM} AS arm, problem_key, draw, origin, correct
+            FROM turns AS t JOIN runs USING (run) JOIN seats AS seat USING (run, agent)
             WHERE unaided AND correct IS NOT NULL AND agent < agents AND NOT edited
         )
         SELECT task, model, persona, arm, problem_key, bool_or(correct)::BIGINT AS "right", 1::BIGINT AS taken
@@ -71,6 +71,10 @@ def with_arms(turns: Frame, runs: Collection[RunFacts]) -> Frame:
     sizes = np.array([len(seats) for seats in arms])
     seat = (np.cumsum(sizes) - sizes)[turns["run"]] + np.minimum(turns["agent"], sizes[turns["run"]] - 1)
     return turns.add(arm=Column.of_texts(itertools.chain(*arms)).take(seat))
+
+
+def _arm(rows: Frame) -> Column:
+    return rows.columns.get("arm") or Column(np.full(len(rows), -1, np.int32), texts=())
 
 
 def own_evidence(turns: Frame, runs: Collection[RunFacts]) -> Frame:
@@ -95,12 +99,11 @@ def skill(ballots: Frame, evidence: Frame, *, in_sample: bool) -> Column:
         return ratio(right - right_here, taken - taken_here)
 
     pooled = share(*voter)
-    if "arm" not in ballots:
+    if not _arm(evidence).mask().any():
         return pooled
+    ballots = ballots.add(arm=_arm(ballots))
     own = share(*voter, "arm")  # Two settings of one model are two voters, where there is evidence of each.
-    return Column.of_numbers(
-        np.where(own.mask() & ballots.known("arm"), own.values, pooled.values), pooled.mask()
-    )
+    return Column.of_numbers(np.where(own.mask(), own.values, pooled.values), pooled.mask())
 
 
 def listed_options(scope: Scope) -> Frame:

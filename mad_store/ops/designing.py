@@ -71,8 +71,8 @@ def teams(
     scope = solo_runs(handle.scope(runs, **options))
     if alike := twins(scope):
         raise MadError(
-            f"The solo runs have {some(alike)} under several labels, and a tier is of one. "
-            "Select the runs of one label for each model, as with lineup=LABEL."
+            f"The solo runs have {some(alike)} under several settings, and a tier is of one. "
+            "Select the runs of one setting for each model, as with lineup=ALIAS."
         )
     accuracies, shared = _solo_accuracies(scope)
     families = assign(accuracies, lineage, lineages, "--lineage")

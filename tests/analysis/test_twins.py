@@ -1,4 +1,4 @@
-"""Two labels of one model stay two models in every analysis."""
+"""Two aliases or settings of one model stay two models in every analysis."""
 
 import pytest
 
@@ -82,7 +82,7 @@ def test_no_turn_of_the_other_label_is_planted(store):
 
 
 def test_no_tier_is_of_two_labels(store):
-    with pytest.raises(MadError, match="several labels"):
+    with pytest.raises(MadError, match="several settings"):
         store.teams()
 
 
@@ -90,3 +90,44 @@ def test_the_report_sets_no_label_against_the_control_of_another(store, tmp_path
     page = store.report(["arm=debate", "arm=control"], output=tmp_path / "r.html").read_text()
     assert "high-3x2-uniform-control s-debate-q-low" not in page
     assert "on 2 pairs of runs" in page
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ({"engine_options": {"extra_body": {"effort": "low"}}}, "mock [effort=low]"),
+        ({"template_options": {"enable_thinking": False}}, "mock [enable_thinking=false]"),
+    ],
+)
+def test_runs_from_flags_are_told_apart_by_their_settings(tmp_path, flags, name):
+    """As it comes, the model gives the gold, and under either flag never."""
+    (task := tmp_path / "q.jsonl").write_text(
+        '{"question": "p?", "gold": 1}\n{"question": "q?", "gold": 1}\n'
+    )
+    store = Store(tmp_path / "runs.mad")
+    with MockServer(
+        lambda body: f"Answer: {1 + bool({'effort', 'chat_template_kwargs'} & {*body})}"
+    ) as server:
+        run = {"models": "mock", "task": task, "protocol": "solo", "base_url": server.url}
+        store.run(**run, name="plain")
+        store.run(**run, name="fast", seed=1, engine_options={"concurrency": 2})
+        store.run(**run, **flags, name="set")
+    assert pairs(store.measure(metric="accuracy", by="model"), "model", "value") == [("mock", 1), (name, 0)]
+    assert pairs(store.measure("set", metric="accuracy", by="model"), "model") == [("mock",)]
+    for voted, skill in (("plain", 1), ("set", 0)):  # Pooled, it would be 2/3.
+        votes = store.vote(voted, weight=f"skill = {skill}", calibrate="*", by_problem=True)
+        assert pairs(votes, "answer") == [(str(2 - skill),)] * 2
+
+
+def test_one_alias_of_two_studies_is_told_apart_by_its_settings(tmp_path):
+    (tmp_path / "q.jsonl").write_text('{"question": "p?", "gold": 1}\n')
+    store = Store(tmp_path / "runs.mad")
+    with MockServer(lambda body: f"Answer: {1 + (body['effort'] == 'low')}") as server:
+        for level in ("low", "high"):
+            table = f'model.m = {{ name = "mock", engine_options.extra_body.effort = "{level}" }}'
+            (study := tmp_path / f"{level}.toml").write_text(
+                f'tasks = "q.jsonl"\narms.solo.models = "m"\n{table}'
+            )
+            store.run(study, base_url=server.url)
+    found = pairs(store.measure(metric="accuracy", by="model"), "model", "value")
+    assert found == [("mock [m effort=high]", 1), ("mock [m effort=low]", 0)]
