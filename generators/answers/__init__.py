@@ -1,7 +1,8 @@
 """Reading the answer out of a completion, and comparing it with the gold."""
 
 from mad_store.generators.answers.finding import Reading, parse
-from mad_store.generators.answers.golds import bare_gold, canonical, grade, is_correct, read_gold
+from mad_store.generators.answers.golds import bare_gold, canonical, read_gold
+from mad_store.generators.answers.grading import grade, is_correct, read
 from mad_store.generators.answers.kinds import declare
 from mad_store.generators.answers.reasoning import visible
 
@@ -14,6 +15,7 @@ __all__ = [
     "grade",
     "is_correct",
     "parse",
+    "read",
     "read_gold",
     "visible",
 ]

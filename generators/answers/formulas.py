@@ -9,9 +9,10 @@ from mad_store.generators.answers.markup import A_UNIT, FUNCTION, PART_OF_VALUE
 from mad_store.generators.answers.numerals import NUMBER_WORD, number_key, plain_number, rational
 from mad_store.generators.answers.prose import pattern
 
+_BASE = r"_\{?\d+\}?| ?\\pmod ?\{?\d+\}?| +\((?:base|mod) \d+\)"
 # After a value: degrees, a base, a symbol or any words, and then perhaps a power.
 _UNIT = pattern(
-    rf"(?:(?<=[\d)}}°!])|(?<=pi))(?: ?°[cfk]?|_\{{?\d+\}}?| ?(?-i:[mgML])\b|/(?=[a-z]{{2}}){A_UNIT}[a-z]"
+    rf"(?:(?<=[\d)}}°!])|(?<=pi))(?: ?°[cfk]?|{_BASE}| ?(?-i:[mgML])\b|/(?=[a-z]{{2}}){A_UNIT}[a-z]"
     rf"|(?:[kcm]m|[km]g|ml|ft|lbs?|oz|mph|hrs?|min|st|nd|rd|th)\b| (?-i:[shlNJWVK]\b|a (?=\w\w))"
     rf"| {A_UNIT}[{LETTER}]{{2}}| ?{A_UNIT}(?-i:[\u0400-\u1fff\u3040-\ud7ff]))"
     r"(?:(?<![\d}°])[^\d\\=+*^(){}<>]*+(?:\^\{?-?\d\}?(?:/\w+)?|(?<=m)[23])?)?\Z"
@@ -25,7 +26,7 @@ _PROSE = re.compile(
 )
 _DATE = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+")
 # What has a value: `a_1`, `f(3)`, `(x, y)`, `|z|` or `m + n`. A sum with x, y or z is a line or a plane.
-_NAME = pattern(
+NAME = pattern(
     r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\)|(?<=\b[a-w])\([-\d, ]+\))?"
     r"|\([a-z](?:, ?[a-z])+\)|\| ?[a-z] ?\||[a-w](?: ?\+ ?[a-w])+"
 )
@@ -82,7 +83,7 @@ def maths_key(text: str) -> str:
         return maths_key(builder[1].strip())
     if hole := _ALL_BUT.fullmatch(text):
         return maths_key("(-oo, {0}) ∪ ({0}, oo)".format(hole[1] or hole[2]))
-    if len(items := _items(text)) > 1:
+    if len(items := listed(text)) > 1:
         return _list(items, either=" or " in text)
     if len(sides := split(text, "[=≈]")) > 1:
         return _equation(sides, approximate="≈" in text)
@@ -94,7 +95,7 @@ def maths_key(text: str) -> str:
         inner = text.removeprefix("\\")[1:-1].removesuffix("\\").strip()
         if text.startswith(("{", "\\{")):
             return maths_key(inner)
-        if text[0] != "\\" and len(items := _items(inner)) > 1:
+        if text[0] != "\\" and len(items := listed(inner)) > 1:
             keys = ", ".join(map(_member, items))
             vector = len(items) > 2 and keys[0] != "["  # Only two numbers can bound an interval.
             return f"({keys})" if vector else text[0] + keys + text[-1]
@@ -103,14 +104,15 @@ def maths_key(text: str) -> str:
     return _expression(text)
 
 
-def _items(text: str) -> list[str]:
+def listed(text: str) -> list[str]:
+    """The items of a list, or else the text alone."""
     return [text] if "matrix" in text else split(text, f"{_AND}|[;,]")
 
 
 def _list(items: list[str], *, either: bool) -> str:
     """A point such as `x = 2, y = 3`, the bounds of an interval, or else a set of solutions."""
     named = dict(sides for item in items if len(sides := split(item, "=")) == 2)
-    if len({name.partition("_")[0] for name in named}) == len(items) and all(map(_NAME.fullmatch, named)):
+    if len({name.partition("_")[0] for name in named}) == len(items) and all(map(NAME.fullmatch, named)):
         return f"({', '.join(maths_key(named[name]) for name in sorted(named))})"
     if not all(re.search("[<>≤≥]", item) for item in items):
         return _joined(", ", items)
@@ -138,7 +140,7 @@ def _equation(sides: list[str], *, approximate: bool) -> str:
     """A name's value, a calculation's result, or else a true equation."""
     if (
         len(sides) > 1
-        and _NAME.fullmatch(sides[0])
+        and NAME.fullmatch(sides[0])
         and not (len(sides[0]) == 2 and sides[0].isalpha() and sides[0].islower())
     ):
         return _equation(sides[1:], approximate=approximate)
@@ -170,8 +172,11 @@ def _inequality(sides: list[str], signs: str) -> str:
 
 
 def _expression(text: str) -> str:
-    if (unit := _UNIT.search(text)) and unit[0] not in ("m", "g", "M", "L", "°"):
-        text = text[: unit.start()]
+    if unit := _UNIT.search(text):
+        # A letter alone is a factor, as in `\pi r^2 h`. Only the metre may follow a number such as `\sqrt2`.
+        metres = re.match(r" m\b", unit[0]) and not _VARIABLE.search(text, 0, unit.start())
+        if metres or not re.fullmatch(r"°| ?[a-zA-Z](?:\^\S+)?", unit[0]):
+            text = text[: unit.start()]
     if re.fullmatch(r"[a-zA-Z]|\([a-zA-Z]\)|-?oo", text):
         return text.strip("()")
     if (

@@ -1,19 +1,17 @@
-"""Golds, and whether an answer meets one."""
+"""The keys of golds, and of answers that someone else found."""
 
 import re
 from collections.abc import Sequence
-from fractions import Fraction
 from string import ascii_uppercase
 
 from mad_store.generators.answers.finding import parse, stated
 from mad_store.generators.answers.formulas import lone_number
-from mad_store.generators.answers.kinds import BUILT_IN, KINDS, is_maths, meaning
+from mad_store.generators.answers.kinds import KINDS, is_maths, meaning
 from mad_store.generators.answers.markup import tidied
 from mad_store.generators.answers.numerals import plain_number, rational
 from mad_store.generators.answers.options import Choices, by_text, label_of, labels_of
 from mad_store.generators.answers.prose import REACH, Statement
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import ProblemPosed
 
 _LETTER = re.compile(r"[(\[]?([A-Za-z])[)\].]?")
 
@@ -92,34 +90,3 @@ def canonical(answer: str | None, kind: str, choices: Choices) -> str | None:
         return label
     found = stated(answer, Statement("boxed", 0, 0, len(answer), enclosed=True), kind, choices, cut_off=False)
     return found.answer if found else None
-
-
-def is_correct(answer: str | None, gold: str | None, kind: str) -> bool | None:
-    """Compare two keys. None without a gold; False without an answer."""
-    if gold is None or answer is None or answer == gold:
-        return None if gold is None else answer == gold
-    if kind not in BUILT_IN or (answer.isdigit() and gold.isdigit()):
-        return False
-    answer, gold = answer.replace(" ", ""), gold.replace(" ", "")
-    if kind == "exact":
-        return answer == gold
-    if gold.isdigit():  # It may be an hour of the day.
-        answer = answer.removesuffix("am").removesuffix("pm").removesuffix(":00")
-    return answer == gold or _rounds(answer, gold) or _rounds(gold, answer)
-
-
-def _rounds(key: str, other: str) -> bool:
-    """Whether a key is a decimal of four or more significant digits that stands for the other's value."""
-    if "." not in key or len(key.replace(".", "").lstrip("-0")) < 4:
-        return False
-    near, value, places = rational(key), rational(other), len(key.partition(".")[2])
-    return bool(near and value and abs(near - value) <= max(Fraction(1, 2 * 10**places), abs(value) / 10**6))
-
-
-def grade(answer: str | None, problem: ProblemPosed) -> bool | None:
-    """Whether an answer meets the problem's gold, or another that its source accepts."""
-    correct = is_correct(answer, problem.gold, problem.kind)
-    if correct is False and problem.also:
-        others = (canonical(other, problem.kind, problem.choices) for other in problem.also)
-        return any(is_correct(answer, other, problem.kind) for other in others)
-    return correct

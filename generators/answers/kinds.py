@@ -44,6 +44,8 @@ def meaning(text: str) -> str | None:
         return None
     if labelled := _LABELLED.fullmatch(text):
         return (labelled[1] or labelled[2]).upper()
+    if text.endswith("'"):
+        return text.lower()
     if re.fullmatch("A?B?C?D?E?", text):
         return ", ".join(text)
     try:

@@ -5,16 +5,24 @@ from collections.abc import Callable
 from functools import lru_cache
 from unicodedata import normalize
 
-from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD
+from mad_store.generators.answers.numerals import MINUS, NUMBER_WORD, PARTS
 
 FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|abs|pi|oo)"
 _MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
 PART_OF_VALUE = (
-    rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|to the power|factorial|halves|thirds)\b"
+    rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|to the power|factorial|below zero"
+    rf"|(?:times|plus|minus|over|to the) [b-z]|{PARTS})\b"
     r"|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"
 )
 """Words after a number that are no unit, as in `4 July` and `12 Angry Men`."""
-A_UNIT = rf"(?!{PART_OF_VALUE}|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b|{NUMBER_WORD})"
+_SHORT_UNIT = (
+    "[kcdmn]m|[km]g|[cdm]l|[mn]s|[kmg]b|k[jrw]|ft|lb|oz|hr|in|mi|yd|yr|sq|cu|cc|qt|pt|hz|ev|pa|ha|mo"
+)
+PRODUCT = rf"(?!{_SHORT_UNIT})(?-i:[a-z]{{2}})(?=\^|\Z)"
+"""Two letters that end a formula and are no unit, as in `2\\pi rh`."""
+A_UNIT = (
+    rf"(?!{PART_OF_VALUE}|{PRODUCT}|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b|{NUMBER_WORD})"
+)
 """Holds before any other word."""
 
 _SIGNS = {
@@ -28,7 +36,7 @@ _SIGNS = {
     "±": r"\\pm|\+/-",
     "∪": r"\\cup|(?<=[)\]] )U(?= [(\[])",
     "≈": r"\\approx",
-    "=": r"\\in|∈",
+    "=": r"\\in|∈|\\equiv|≡",
     "°": r"\^ ?(?:\{ ?\\circ ?\}|\\circ)|\\degree",
     "(": r"\\langle|⟨",
     ")": r"\\rangle|⟩",
@@ -97,4 +105,6 @@ def tidied(text: str) -> str:
     """Without markup, currency or closing punctuation, and with one spelling for each sign."""
     for written, tidy in () if re.fullmatch(r"[-\d./]*|[a-zA-Z]{,7}", text) else _STEPS:
         text = re.sub(written, tidy, text)
+    if re.fullmatch("[A-Za-z]'+", text):  # A prime, and no quote.
+        return text
     return text.strip(" \"'“”‘’*_✅").rstrip(" .,;:。।\\")

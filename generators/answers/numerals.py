@@ -22,6 +22,13 @@ _WORDS = _ENGLISH | {word: int(value) for one in LANGUAGES for word, value in on
 NUMBER_WORD = rf"{any_of('numbers', *_ENGLISH)}(?!(?<=千)[克米瓦卡])"
 MINUS = rf"(?i:(?<![{LETTER}]){any_of('minus', 'minus', 'negative')})"
 
+_ORDINALS = "half third fourth fifth sixth seventh eighth ninth tenth hundredth thousandth quarter halve"
+_DENOMINATORS = dict(zip(_ORDINALS.split(), (*range(2, 11), 100, 1000, 4, 2), strict=True))
+# `3 quarters` are coins, and `twenty third` is a place.
+PARTS = rf"(?:(?<=one[ -])|(?=\w+s\b))(?!(?<=\d )quarter)(?:{'|'.join(_DENOMINATORS)})s?"
+"""The denominator of a fraction in words."""
+_FRACTION_IN_WORDS = pattern(rf"(?:(.+) and )?(\w+)[ -]({PARTS})")
+
 _IN_GROUPS = (
     r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\! ?|\\[, ]|['’ \xa0\u2009\u202f])\d{3}(?!\d))++"
     r"|[1-9]\d{0,2}(?:(?:\.\d{3}(?!\d)){2,}+|\.\d{3}(?=,\d))|[1-9]\d?(?:,\d\d(?!\d)){1,4}+,\d{3}(?!\d)"
@@ -63,6 +70,10 @@ def plain_number(text: str) -> Fraction | None:
         else:
             return None
         return -value if found["sign"] == "-" else value
+    if (found := _FRACTION_IN_WORDS.fullmatch(text)) and (top := plain_number(found[2])):
+        whole = plain_number(found[1] or "0")
+        part = top / _DENOMINATORS[found[3].lower().removesuffix("s")]
+        return None if whole is None or whole < 0 else whole + part
     if not _IN_WORDS.fullmatch(text.removeprefix("-")):
         return None
     parts: list[Fraction] = []

@@ -6,7 +6,7 @@ from mad_store.generators.answers.extents import AND, LATEX, OR, UNDONE, formula
 from mad_store.generators.answers.formulas import split
 from mad_store.generators.answers.kinds import KINDS, NUMERIC, is_maths, meaning
 from mad_store.generators.answers.languages import any_of
-from mad_store.generators.answers.markup import PART_OF_VALUE
+from mad_store.generators.answers.markup import PART_OF_VALUE, PRODUCT
 from mad_store.generators.answers.numbers import LAST_DIGIT, PREPOSITION, last_number, sentence_number
 from mad_store.generators.answers.numerals import NUMBER_WORD, rational, with_decimal_points
 from mad_store.generators.answers.prose import (
@@ -53,7 +53,7 @@ _OTHERWISE = re.compile(
     r"(?P<unit> [a-z]+)?,? \(?or (?:maybe |possibly |perhaps )?(?P<value>\$?\d[\d.,/]*%?)"
     r"(?(unit)(?P=unit)|\))"
 )
-_MORE_MATHS = re.compile(r"[^=]*?[:{^][^=]*\Z|; ?-?\d| ?d[a-z]\b")
+_MORE_MATHS = re.compile(rf"[^=]*?[:{{^][^=]*\Z|; ?-?\d| ?d[a-z]\b| {PRODUCT}")
 _LIST_ITEM = re.compile(r"(?s:[^\d]*)\n[*# ]*+1[.)]\**+ +\**[A-Za-z]")
 _PLACEHOLDER = pattern(
     r"[\W_]*+(?:this|that|it|which|what|null|(?:your |final )?(?:answer|letter|number)|(?-i:X))[\W_]*"

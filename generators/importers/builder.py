@@ -135,7 +135,8 @@ def _take(
         **facts,
     )
     if turn.endorsed and (answer := answers.canonical(turn.endorsed, problem.kind, problem.choices)):
-        return replace(taken, answer=answer, correct=answers.grade(answer, problem), how="endorsed")
+        correct = answers.grade(answer, problem, turn.endorsed)
+        return replace(taken, answer=answer, correct=correct, how="endorsed")
     return taken
 
 

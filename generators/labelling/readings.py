@@ -137,7 +137,7 @@ def _read_again(
             answer = answers.canonical(turn.answer, problem.kind, problem.choices)
         else:
             answer, how = source.read(turn, problem)
-        return {"answer": answer, "correct": answers.grade(answer, problem), "how": how}
+        return {"answer": answer, "correct": answers.grade(answer, problem, turn.completion), "how": how}
 
     readings: dict[_Place, dict[str, Any]] = {}
     Driver(readings.__setitem__, _said).call(turns.items(), lambda some: [*map(read, some)], len(turns))

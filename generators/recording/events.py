@@ -173,13 +173,7 @@ def take_turn(
     if facts.get("reasoning"):
         facts["reasoning"] = facts["reasoning"].encode(errors="replace").decode()
     overflow, truncated = overflow_and_truncated(finish_reason, completion, overflow, truncated)
-    reading = answers.parse(
-        completion,
-        problem.kind,
-        problem.choices,
-        cut_off=bool(overflow or truncated),
-        has_gold=problem.gold is not None,
-    )
+    answer, correct, how = answers.read(completion, problem, cut_off=bool(overflow or truncated))
     seat = run.seats[agent]
     implied: dict[str, Any] = {
         "model": seat.model,
@@ -202,10 +196,10 @@ def take_turn(
         agent=agent,
         round=round,
         step=step,
-        answer=reading.answer,
-        correct=answers.grade(reading.answer, problem),
+        answer=answer,
+        correct=correct,
         parser=answers.PARSER,
-        how=reading.how,
+        how=how,
         overflow=overflow,
         truncated=truncated,
         empty=not completion.strip(),

@@ -52,12 +52,10 @@ class Copier:
         if old.parser == answers.PARSER:
             return copy
         # One run has one parser, or equal answers might not vote together.
-        cut_off, has_gold = bool(old.overflow or old.truncated), problem.gold is not None
-        read = answers.parse(
-            old.completion, problem.kind, problem.choices, cut_off=cut_off, has_gold=has_gold
+        answer, correct, how = answers.read(
+            old.completion, problem, cut_off=bool(old.overflow or old.truncated)
         )
-        correct = answers.grade(read.answer, problem)
-        return replace(copy, answer=read.answer, how=read.how, correct=correct, parser=answers.PARSER)
+        return replace(copy, answer=answer, how=how, correct=correct, parser=answers.PARSER)
 
     def _is_reached(self, prompt: Prompt, problem: ProblemPosed) -> bool:
         """The change applies to the turn itself."""

@@ -219,7 +219,7 @@ class Sitting:
             saw=prompt.saw,
             prompt=turn.prompt and prompt.packed,
             unaided=prompt.unaided,
-            correct=turn.correct if self._mood else answers.grade(turn.answer, problem),
+            correct=turn.correct if self._mood else answers.grade(turn.answer, problem, turn.completion),
         )
         self._record(transcript, prompt, copy, "shared")
 

@@ -1,0 +1,138 @@
+"""What a key leaves out: the name, the base and the unit of a value.
+
+`x = 5`, `5 cm` and `5` have one key, so that they vote together. An answer may say less than its gold, or
+more, but it is wrong if it says otherwise: `y = 5` for `x = 5`, or `5 m` for `5 cm`.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from mad_store.generators.answers.formulas import NAME, listed, split
+from mad_store.generators.answers.markup import FUNCTION, tidied
+from mad_store.generators.answers.prose import line_end, pattern
+
+Qualifiers = dict[str, list[str]]
+
+# A line for each unit and its spellings. Words that are not here, such as `eggs`, contradict nothing.
+_UNITS = r"""
+m met(?:er|re)s?
+cm centimet(?:er|re)s?
+mm millimet(?:er|re)s?
+km kilomet(?:er|re)s?
+inch inches in(?=[.^²³}]|\s*\Z)
+ft foot feet
+yd yards?
+mi miles?
+g grams?
+mg milligrams?
+kg kilo(?:gram)?s?
+oz ounces?
+ton tons tonnes?
+lb lbs pounds? £
+l lit(?:er|re)s?
+ml millilit(?:er|re)s?
+gal gallons?
+s secs? seconds?
+min mins minutes?
+h hrs? hours?
+day days
+week weeks
+month months
+year years yrs?
+degree degrees deg ° \^\{?\\circ
+c
+f
+rad radians?
+% percent
+usd dollars? \\\$ \$(?=\d[^$]*\Z)
+cent cents ¢
+eur euros? €
+north
+south
+east
+west
+increase
+decrease
+profit gain
+loss
+""".strip().split("\n")
+_UNIT = "|".join(f"({unit.replace(' ', '|')})" for unit in _UNITS)
+_POWERS = {"square": "2", "sq": "2", "cubic": "3", "squared": "2", "cubed": "3", "²": "2", "³": "3"}
+_BETWEEN = r"(?:[ ~*{}/]|\\[,;: )]|\\?\$(?!\d)|\\(?:text|mathrm|mbox)|\\(?=%)|per\b)*?"
+_NEXT_UNIT = pattern(
+    rf"{_BETWEEN}(?P<before>square|sq|cubic)?\.? ?(?:{_UNIT})(?!(?<=[a-z])[a-z])"
+    r"(?:\}?\^\{?|(?= ?[²³sc]) ?)?(?P<after>(?<=[\^{])\d|[²³]|squared|cubed)?"
+)
+_QUANTITY = pattern(r"(?=(?:\\?\$|[€£])\d)|(?:\d|\\pi|π)(?![\d.,]*\d)")
+_COMPOUNDS = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h", "celsius": "°c", "fahrenheit": "°f"}
+_BASE = pattern(r"(?:\d\}?_[{(]?|\bbase[ }-]*|mod[ {}]*)(\d+)")
+_LEADING = re.compile(r"(?:(?<![^$(\n])|(?<=[a-z,:.] ))([A-Za-z](?:_\{?\w\}?)? ?= ?)(?:\\boxed\{|[$* ])*\Z")
+
+
+def contradicts(text: str, span: tuple[int, int], gold: str) -> bool:
+    """Whether the answer that stands at this place in a text is qualified otherwise than the gold."""
+    start, stop = span
+    named = _LEADING.search(text, max(0, start - 24), start)
+    currency = re.search(r"(?:\\?\$|[€£])?\Z", text[max(0, start - 2) : start])
+    value = text[start:stop]
+    said = _names((named[1] if named else "") + value) | _measures(
+        (currency[0] if currency else "") + value.rpartition("=")[2], text[stop : line_end(text, stop)]
+    )
+    return any(
+        one != other
+        for aspect, asked in qualifiers(gold).items()
+        for one, other in zip(asked, said[aspect], strict=False)
+    )
+
+
+@lru_cache(maxsize=1024)
+def qualifiers(gold: str) -> Qualifiers:
+    """Empty for most golds, and then no answer needs a second look."""
+    found = {} if gold.isdigit() else _names(gold) | _measures(gold.rpartition("=")[2], "")
+    return {aspect: values for aspect, values in found.items() if values}
+
+
+def _names(value: str) -> Qualifiers:
+    """`y = 2x` and `f(x) = 2x` agree, as do `x` and `x_1`. A word such as `Total` is only a label."""
+    items = [sides for item in listed(tidied(value)) if len(sides := split(item, "[=≈<>≤≥≠]")) > 1]
+    names = {
+        _spelt(side)
+        for sides in items
+        for side in (sides[:1] if "=" in value else sides)
+        if NAME.fullmatch(side) and not re.search(rf"(?<![\\a-zA-Z])(?!{FUNCTION})[A-Za-z][a-z]{{2}}", side)
+    }
+    functions = {name for name in names if re.search(r"[^(]\([a-z,]+\)", name)}
+    variables = sorted({name.partition("_")[0] for name in names - functions})
+    return {
+        "variables": [",".join(variables).strip("()")] if variables else [],
+        "functions": sorted(name.partition("(")[0] for name in functions),
+        "subscript": [name.partition("_")[2] for name in names if "_" in name and len(names) == 1],
+    }
+
+
+def _spelt(name: str) -> str:
+    """One spelling for `a + b` and `b + a`, and for the segments `AB` and `BA`."""
+    name = "".join(sorted(name)) if re.fullmatch("[A-Z]{2}", name) else re.sub(r"[ {}]", "", name)
+    return "+".join(sorted(name.lower().split("+")))
+
+
+def _measures(value: str, after: str) -> Qualifiers:
+    """The base and the units of a value, which the words after it may give."""
+    text = re.sub(
+        rf"(?i)(?:{'|'.join(_COMPOUNDS)})\b", lambda found: _COMPOUNDS[found[0].lower()], value + after
+    )
+    starts = (found.end() for found in _QUANTITY.finditer(text) if found.start() < len(value))
+    base = _BASE.search(text, 0, len(value) + 16)
+    return {
+        "base": [base[1]] if base else [],
+        "units": [*dict.fromkeys(unit for start in starts for unit in _units(text, start))],
+    }
+
+
+def _units(text: str, start: int) -> Iterator[str]:
+    while found := _NEXT_UNIT.match(text, start):
+        line = next(place for place, spelt in enumerate(found.groups()[1:]) if spelt)
+        power = (found["before"] or found["after"] or "").lower()
+        yield _UNITS[line].partition(" ")[0] + _POWERS.get(power, power)
+        start = found.end()
