@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mad_store.generators import answers
+from mad_store.generators.answers.grading import Graded
 from mad_store.generators.answers.kinds import returned, versioned
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnTaken
 from mad_store.schemas.finish_reasons import overflow_and_truncated
 from mad_store.schemas.functions import Resolved, Spec, load_function, resolve
 
-Read = Callable[[TurnTaken, ProblemPosed], tuple[str | None, str | None]]
-"""Gives a turn's answer, and how it was found."""
+Read = Callable[[TurnTaken, ProblemPosed], Graded]
 
 
 def cut_off(turn: TurnTaken) -> bool:
@@ -37,12 +37,8 @@ class Reader(NamedTuple):
     """In place of the kind of each problem that has an open answer."""
 
 
-def _built_in(turn: TurnTaken, problem: ProblemPosed) -> tuple[str | None, str | None]:
-    has_gold = problem.gold is not None
-    found = answers.parse(
-        turn.completion, problem.kind, problem.choices, cut_off=cut_off(turn), has_gold=has_gold
-    )
-    return found.answer, found.how
+def _built_in(turn: TurnTaken, problem: ProblemPosed) -> Graded:
+    return answers.read(turn.completion, problem, cut_off=cut_off(turn))
 
 
 def reader(function: Spec | None, kind: Spec | None = None) -> Reader:
@@ -72,11 +68,11 @@ def _adapted(function: Resolved) -> Read:
             f"completion, and any others must be among: {', '.join(_OFFERED)}."
         ) from None
 
-    def read(turn: TurnTaken, problem: ProblemPosed) -> tuple[str | None, str | None]:
+    def read(turn: TurnTaken, problem: ProblemPosed) -> Graded:
         text = answers.visible(turn.completion) if first == "visible" else turn.completion
         place = f'run "{turn.run}", problem "{turn.problem}", agent {turn.agent}, round {turn.round}'
         given = returned(function, place, text, **{name: _OFFERED[name](turn, problem) for name in wanted})
         answer = answers.canonical(given, problem.kind, problem.choices)
-        return answer, answer and "function"
+        return answer, answers.grade(answer, problem, given or ""), answer and "function"
 
     return read

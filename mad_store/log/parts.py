@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -127,7 +128,7 @@ def _stored(
         if runs is None or run in runs:
             groups.update(range(bisect.bisect_right(ends, end - count), bisect.bisect_left(ends, end) + 1))
     wanted = pa.array([run for run in part.runs if runs is None or run in runs], pa.string())
-    size = 2**16 if names else max(1, ends[-1] * 2**20 // part.raw)
+    size = 2**16 if names and "completion" not in names else max(1, ends[-1] * 2**20 // part.raw)
     for batch in parquet.iter_batches(size, sorted(groups), names, use_threads=False):
         if len(wanted) < len(part.runs):
             batch = batch.filter(pc.is_in(batch["run"], wanted))
@@ -135,6 +136,12 @@ def _stored(
             yield batch
 
 
-def events(part: Part, file: CheckedFile, runs: Collection[str]) -> Iterator[Any]:
-    for batch in batches(part, file, runs):
-        yield from from_arrow(part.table, batch)
+def events(part: Part, file: CheckedFile, runs: Collection[str], only: Sequence[str] | None) -> Iterator[Any]:
+    if only:
+        return itertools.starmap(_row(*only), columns(part, file, runs, only, distinct=False))
+    return (event for batch in batches(part, file, runs) for event in from_arrow(part.table, batch))
+
+
+@cache
+def _row(*names: str) -> type:
+    return msgspec.defstruct("Row", names, gc=False)

@@ -56,14 +56,14 @@ class Snapshot:
                 pieces[label.name].append(label)
         return {name: _whole(pieces[name]) for name in sorted(pieces)}
 
-    def events(self, table: str, runs: Iterable[str]) -> Iterator[Any]:
-        """The events of some runs in the order of their key, streamed."""
+    def events(self, table: str, runs: Iterable[str], only: Sequence[str] | None = None) -> Iterator[Any]:
+        """The events of some runs in the order of their key, streamed: whole, or `only` some fields."""
         from mad_store.log import parts
 
         wanted = set(runs)
         sources = defaultdict(list)
         for part in self.parts[table]:
-            stream = parts.events(part, self.open(part), wanted)
+            stream = parts.events(part, self.open(part), wanted, only)
             for run in wanted.intersection(part.runs):
                 sources[run].append(itertools.islice(stream, part.runs[run]))
         key = operator.attrgetter(*TABLES[table].key)
@@ -81,10 +81,15 @@ class Snapshot:
             if not wanted.isdisjoint(part.runs):
                 yield from parts.columns(part, self.open(part), wanted, names, distinct=distinct)
 
-    def by_run(self, tables: Sequence[str], runs: Iterable[str]) -> Iterator[tuple[str, list[Iterator[Any]]]]:
+    def by_run(
+        self, tables: Sequence[str], runs: Iterable[str], **only: Sequence[str]
+    ) -> Iterator[tuple[str, list[Iterator[Any]]]]:
         """Each run in order with its events in each table, from one pass. Use them before the next run's."""
         wanted, name = sorted(runs), operator.attrgetter("run")
-        streams = [(itertools.groupby(self.events(one, wanted), name), self.counts(one)) for one in tables]
+        streams = [
+            (itertools.groupby(self.events(one, wanted, only.get(one)), name), self.counts(one))
+            for one in tables
+        ]
         for run in wanted:
             yield run, [next(stream)[1] if counts[run] else iter(()) for stream, counts in streams]
 

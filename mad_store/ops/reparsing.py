@@ -87,9 +87,9 @@ def _settled(handle: Handle, runs: Selectors) -> dict[str, str | None]:
 
 
 def _reread(handle: Handle, in_force: Mapping[str, str | None], source: Reader | str) -> dict[str, Reread]:
-    from mad_store.generators.labelling.readings import reread
+    from mad_store.generators.labelling.readings import FIELDS, reread
 
-    stored = handle.log.snapshot(in_force.keys()).by_run(("problems", "turns", "parses"), in_force)
+    stored = handle.log.snapshot(in_force.keys()).by_run(("problems", "turns", "parses"), in_force, **FIELDS)
     return {run: reread(run, *events, in_force=in_force[run], source=source) for run, events in stored}
 
 
