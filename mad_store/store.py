@@ -6,17 +6,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from mad_store import ops
 from mad_store.analysis.options import takes
 from mad_store.db.handle import Handle
-from mad_store.ops import (
-    agreement,
-    designing,
-    generating,
-    importing,
-    labelling,
-    recording,
-    upkeep,
-)
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -31,11 +23,11 @@ if TYPE_CHECKING:
     from mad_store.db.handle import Selectors
     from mad_store.generators.recording.recorder import Recorder
     from mad_store.generators.running.scheduler import Progress
+    from mad_store.ops.diffing import Review
     from mad_store.ops.fitting import Family
-    from mad_store.ops.importing import FilePath
-    from mad_store.ops.measuring import Data
-    from mad_store.ops.reading import Review
     from mad_store.schemas.functions import Spec
+
+FilePath = str | os.PathLike[str]
 
 
 class Store:
@@ -44,12 +36,17 @@ class Store:
     `path` defaults to `$MAD_STORE`, else `./runs.mad`. The first write creates it.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, path: FilePath | None = None) -> None:
         self._handle = Handle(path)
         self.path = self._handle.path
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+    def _do(self, operation: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        """Pass all of a method's arguments, its `locals()`, on to a function of `ops`."""
+        named = {name: value for name, value in arguments.items() if name not in ("self", "options")}
+        return operation(self._handle, **named, **arguments.get("options", {}))
 
     @property
     def turns(self) -> Table:
@@ -140,9 +137,7 @@ class Store:
 
         `models` fill the seats in turn. `like` names a debate whose roster, budget and problems to match.
         """
-        from mad_store.ops.assembling import assemble
-
-        return assemble(self._handle, runs, name=name, models=models, agents=agents, like=like, tags=tags)
+        return self._do(ops.assembling.assemble, locals())
 
     def reparse(
         self,
@@ -161,22 +156,11 @@ class Store:
         stored as `name`. `parser` instead goes back to a stored reading. No reading is ever overwritten.
         `kind` says which open answers are equal, in place of the kind that their problems have.
         """
-        from mad_store.ops.reparsing import reparse
-
-        return reparse(
-            self._handle,
-            runs,
-            function=function,
-            kind=kind,
-            name=name,
-            parser=parser,
-            dry_run=dry_run,
-            by_turn=by_turn,
-        )
+        return self._do(ops.reparsing.reparse, locals())
 
     def run(
         self,
-        study: str | os.PathLike[str] | None = None,
+        study: FilePath | None = None,
         *,
         dry_run: bool = False,
         shard: tuple[int, int] = (0, 1),
@@ -194,9 +178,7 @@ class Store:
         written, and the rows give the most turns to `generate` and the window needed. `shard` is (index from
         0, count). `progress` is called with the turns done, the turns to do and the tokens so far.
         """
-        return generating.run(
-            self._handle, study, options, dry_run=dry_run, shard=shard, ray=ray, progress=progress
-        )
+        return self._do(ops.generating.run, locals())
 
     def fork(
         self,
@@ -227,22 +209,7 @@ class Store:
         `tags`, `models`, `protocol`, `kind`, `max_tokens` and `run`'s engine options.
         `effect` tests the result.
         """
-        from mad_store.ops.forking import fork
-
-        changes: dict[str, Any] = {"edit": edit, "plant": plant, "from_": from_, "seat": seat, "mute": mute}
-        changes |= {"templates": templates, "from_round": from_round, "where": where}
-        changes |= {"judge": judge, "repeats": repeats, "seed": seed}
-        return fork(
-            self._handle,
-            run,
-            name,
-            changes,
-            options,
-            dry_run=dry_run,
-            shard=shard,
-            ray=ray,
-            progress=progress,
-        )
+        return self._do(ops.forking.fork, locals())
 
     @takes()
     def effect(
@@ -258,9 +225,7 @@ class Store:
         The metrics default to `followed` and `accuracy`. A fork's name stands for all its repeats. `against`
         names another fork: the means are then the two effects, on the problems that both forks have.
         """
-        from mad_store.ops.effects import effect
-
-        return effect(self._handle, runs, metric, against, **options)
+        return self._do(ops.effects.effect, locals())
 
     def record(
         self,
@@ -284,21 +249,7 @@ class Store:
         any turns, and is finished by `end()`. A turn is on disk within a second of `turn()`, and for
         certain when `flush()` returns.
         """
-        return recording.record(
-            self._handle,
-            run,
-            models=models,
-            protocol=protocol,
-            rounds=rounds,
-            task=task,
-            personas=personas,
-            temperatures=temperatures,
-            max_tokens=max_tokens,
-            context=context,
-            roles=roles,
-            irregular=irregular,
-            tags=tags,
-        )
+        return self._do(ops.recording.record, locals())
 
     def import_(
         self,
@@ -322,20 +273,7 @@ class Store:
         `reference` is a biography task file, whose texts `judge` needs. `columns` says which of a table's
         columns holds each of ours, as in `{"completion": "responses"}`.
         """
-        return importing.import_(
-            self._handle,
-            files,
-            name=name,
-            protocol=protocol,
-            task=task,
-            models=models,
-            personas=personas,
-            tags=tags,
-            reference=reference,
-            from_=from_,
-            columns=columns,
-            kind=kind,
-        )
+        return self._do(ops.importing.import_, locals())
 
     def export(
         self, runs: Selectors = None, *, output: FilePath, to: str = "turns", force: bool = False
@@ -345,7 +283,7 @@ class Store:
         The table imports again unchanged. The file appears whole or not at all, and without `force` replaces
         only an earlier export. Returns its path.
         """
-        return importing.export(self._handle, runs, output=output, to=to, force=force)
+        return self._do(ops.exporting.export, locals())
 
     @takes()
     def measure(
@@ -364,11 +302,7 @@ class Store:
         A `metric` is a name, `file.py:function`, or a function from a scope to its values. `by` takes tags,
         columns of `runs`, meta keys and `round`, and for a metric of turns `agent`, `role` and labels.
         """
-        from mad_store.ops import measuring
-
-        return measuring.measure(
-            self._handle, runs, metric=metric, by=by, solo=solo, side=side, judges=judges, **options
-        )
+        return self._do(ops.measuring.measure, locals())
 
     @takes("where", "parser")
     def flips(
@@ -384,9 +318,9 @@ class Store:
 
         `by` splits the counts by a column of turns or problems, or by round, each against the round before.
         """
-        from mad_store.ops import dynamics
-
-        return dynamics.flips(self._handle.scope(runs, **options), solo=solo, by=by, by_problem=by_problem)
+        return ops.dynamics.flips(
+            self._handle.scope(runs, **options), solo=solo, by=by, by_problem=by_problem
+        )
 
     @takes(without=("round",))
     def rounds(self, runs: Selectors = None, **options: Any) -> Table:
@@ -400,9 +334,7 @@ class Store:
         self, runs: Selectors = None, *, solo: Selectors = None, adoption: bool = False, **options: Any
     ) -> Table:
         """How often each side's standalone answer prevailed. Or `adoption`: who took over whose answer."""
-        from mad_store.ops import dynamics
-
-        return dynamics.influence(self._handle.scope(runs, **options), solo=solo, adoption=adoption)
+        return ops.dynamics.influence(self._handle.scope(runs, **options), solo=solo, adoption=adoption)
 
     @takes()
     def rescue(self, runs: Selectors = None, *, solo: Selectors = None, **options: Any) -> Table:
@@ -432,9 +364,7 @@ class Store:
         **options: Any,
     ) -> Table:
         """Generations, tokens, seconds and words per turn, with ratios per problem to a `baseline` run."""
-        from mad_store.ops import dynamics
-
-        return dynamics.cost(self._handle, runs, by=by, baseline=baseline, by_problem=by_problem, **options)
+        return self._do(ops.dynamics.cost, locals())
 
     @takes(sides=True)
     def compare(
@@ -450,7 +380,7 @@ class Store:
         bootstrap: bool = False,
         by_cell: bool = False,
         match: Match | None = None,
-        data: Data | None = None,
+        data: FilePath | None = None,
         solo: Selectors = None,
         side: str | None = None,
         judges: Sequence[str] | None = None,
@@ -461,26 +391,7 @@ class Store:
         `rule_a`, `round_b` and their like are for one side alone. `match="id"` pairs problems by their id and
         not their question. With `data`, the cells are the rows of that file.
         """
-        from mad_store.ops import comparing
-
-        return comparing.compare(
-            self._handle,
-            a,
-            b,
-            pair=pair,
-            by=by,
-            cluster=cluster,
-            metric=metric,
-            prefer=prefer,
-            bootstrap=bootstrap,
-            by_cell=by_cell,
-            match=match,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
+        return self._do(ops.comparing.compare, locals())
 
     @takes()
     def trend(
@@ -492,7 +403,7 @@ class Store:
         by: Columns = None,
         metric: Spec = "accuracy",
         prefer: str | None = None,
-        data: Data | None = None,
+        data: FilePath | None = None,
         solo: Selectors = None,
         side: str | None = None,
         judges: Sequence[str] | None = None,
@@ -502,22 +413,7 @@ class Store:
 
         A stratum is the cells that agree on `within` and `by`. There is a row for each `by` group.
         """
-        from mad_store.ops import comparing
-
-        return comparing.trend(
-            self._handle,
-            over,
-            runs,
-            within=within,
-            by=by,
-            metric=metric,
-            prefer=prefer,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
+        return self._do(ops.comparing.trend, locals())
 
     @takes()
     def summary(
@@ -531,7 +427,7 @@ class Store:
         metric: Spec = "accuracy",
         prefer: str | None = None,
         bootstrap: bool = False,
-        data: Data | None = None,
+        data: FilePath | None = None,
         solo: Selectors = None,
         side: str | None = None,
         judges: Sequence[str] | None = None,
@@ -543,24 +439,7 @@ class Store:
         and the first is the baseline (default: `solo`). Cells pair on `pair` (default: `team`, else `model`).
         With `bootstrap` the intervals are the papers'.
         """
-        from mad_store.ops import comparing
-
-        return comparing.summary(
-            self._handle,
-            runs,
-            rows=rows,
-            columns=columns,
-            pair=pair,
-            arms=arms,
-            metric=metric,
-            prefer=prefer,
-            bootstrap=bootstrap,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
+        return self._do(ops.comparing.summary, locals())
 
     @takes()
     def fit(
@@ -570,7 +449,7 @@ class Store:
         *,
         family: Family | None = None,
         level: Level | None = None,
-        data: Data | None = None,
+        data: FilePath | None = None,
         solo: Selectors = None,
         side: str | None = None,
         judges: Sequence[str] | None = None,
@@ -581,21 +460,7 @@ class Store:
         Variables are tags, columns of `runs`, meta keys, labels and metrics. A row is a cell, a problem of
         a run or a turn: the coarsest that has them all. `family` is binomial for a yes or no, else gaussian.
         """
-        from mad_store.ops import fitting
-
-        rows = fitting.fit(
-            self._handle,
-            formula,
-            runs,
-            family=family,
-            level=level,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
-        return self._handle.table(rows, fitting.fits.COLUMNS)
+        return self._handle.table(self._do(ops.fitting.fit, locals()), ops.fitting.fits.COLUMNS)
 
     def personas(
         self,
@@ -613,17 +478,7 @@ class Store:
 
         `against` is another objective, model or .npy file; the result is then their agreement.
         """
-        return designing.personas(
-            self._handle,
-            size=size,
-            model=model,
-            embedder=embedder,
-            embeddings=embeddings,
-            pool=pool,
-            objective=objective,
-            ladder=ladder,
-            against=against,
-        )
+        return self._do(ops.designing.personas, locals())
 
     @takes("where", "parser")
     def teams(
@@ -649,30 +504,14 @@ class Store:
         A count of None is the paper's (80, 15 and 20), or as many as the models allow. Returns a row per
         team, or `by_model` each model's accuracy, tier, lineage and appearances.
         """
-        return designing.teams(
-            self._handle,
-            runs,
-            output=output,
-            triples=triples,
-            pairs=pairs,
-            quads=quads,
-            strong=strong,
-            mid=mid,
-            lineages=lineages,
-            seed=seed,
-            tasks=tasks,
-            limit=limit,
-            rounds=rounds,
-            by_model=by_model,
-            **options,
-        )
+        return self._do(ops.designing.teams, locals())
 
     def label(
         self,
         runs: Selectors = None,
         *,
         name: str,
-        from_: str | os.PathLike[str] | None = None,
+        from_: FilePath | None = None,
         function: str | Callable[..., Any] | None = None,
         batch: int | None = None,
         model: str | None = None,
@@ -681,22 +520,20 @@ class Store:
         round: int | None = None,
         shard: tuple[int, int] = (0, 1),
         progress: Progress | None = None,
-        **engine: Any,
+        **options: Any,
     ) -> Table:
         """Attach a number or a text to each turn, as the column `name` of `turns`.
 
         The values come `from_` a file, from a `function` that takes a list of turns, or from a `model` that
-        answers `prompt` with one of `choices`. `engine` holds `max_tokens`, `temperature`, `ray` and fields
+        answers `prompt` with one of `choices`. `options` are `max_tokens`, `temperature`, `ray` and fields
         of ModelSpec, such as `base_url`. A row per run counts the turns now `labelled`, left `null`, and
         done `earlier`.
         """
-        sources = {"from_": from_, "function": function, "model": model, "prompt": prompt, "choices": choices}
-        work = {"batch": batch, "round": round, "shard": shard, "progress": progress}
-        return labelling.label(self._handle, runs, name=name, **sources, **work, **engine)  # type: ignore[arg-type]
+        return self._do(ops.labelling.label, locals())
 
     def agreement(self, a: str, b: str, runs: Selectors = None, *, by: str | Sequence[str] = ()) -> Table:
         """Cohen's kappa between two labels, over the turns that have both. Copies of a turn count once."""
-        return agreement.agreement(self._handle, a, b, runs, by=by)
+        return self._do(ops.agreement.agreement, locals())
 
     def judge(
         self,
@@ -711,29 +548,14 @@ class Store:
         shard: tuple[int, int] = (0, 1),
         ray: str | None = None,
         progress: Progress | None = None,
-        **engine: Any,
+        **options: Any,
     ) -> Table:
         """Have each model label the claims and the reference facts of every final biography.
 
-        Only missing verdicts are made. `engine` holds further fields of ModelSpec, such as `context`.
+        Only missing verdicts are made. `options` are further fields of ModelSpec, such as `context`.
         `name` stores a single judge's verdicts under another name. Returns a row per judge.
         """
-        from mad_store.ops import judging
-
-        return judging.judge(
-            self._handle,
-            runs,
-            models=models,
-            base_url=base_url,
-            vendors=vendors,
-            name=name,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            shard=shard,
-            ray=ray,
-            progress=progress,
-            **engine,
-        )
+        return self._do(ops.judging.judge, locals())
 
     @takes("where")
     def factuality(
@@ -752,16 +574,7 @@ class Store:
         `judges` narrows the panel. The other views are a row per subject, Cohen's kappa per pair of judges,
         and the claims on which judges differ.
         """
-        from mad_store.ops import factuality
-
-        return factuality.factuality(
-            self._handle.scope(runs, **options),
-            judges=judges,
-            vendors=vendors,
-            by_problem=by_problem,
-            agreement=agreement,
-            disagreements=disagreements,
-        )
+        return self._do(ops.factuality.factuality, locals())
 
     def runs(self, runs: Selectors = None) -> Table:
         """A row per run, by name."""
@@ -786,19 +599,7 @@ class Store:
         overflow, truncated or unparsed. `search` keeps those that hold a text. `prompts` adds `messages`,
         rebuilt and checked against their hash.
         """
-        from mad_store.ops import reading
-
-        return reading.show(
-            self._handle,
-            run,
-            problem,
-            prompts=prompts,
-            only=only,
-            search=search,
-            limit=limit,
-            solo=solo,
-            **options,
-        )
+        return self._do(ops.showing.show, locals())
 
     @takes(sides=True)
     def diff(
@@ -818,23 +619,7 @@ class Store:
         `problem` adds that problem's turns as `turns_a` and `turns_b`. `by_problem` gives a row per paired
         problem instead. With a `metric`, the row holds its two means and their paired difference.
         """
-        from mad_store.ops import reading
-
-        if metric is not None:
-            from mad_store.ops.effects import diff
-
-            reads = {"problem": problem, "by_problem": by_problem, "prompts": prompts, "match": match}
-            return diff(self._handle, a, b, metric, reads, **options)
-        return reading.diff(
-            self._handle,
-            a,
-            b,
-            problem=problem,
-            by_problem=by_problem,
-            prompts=prompts,
-            match=match,
-            **options,
-        )
+        return self._do(ops.diffing.diff, locals())
 
     @takes(sides=True)
     def review(
@@ -852,11 +637,7 @@ class Store:
 
         The turns are those of `problem`, or else, without text, of `limit` fixed and `limit` broken ones.
         """
-        from mad_store.ops import reading
-
-        return reading.review(
-            self._handle, a, b, problem=problem, limit=limit, prompts=prompts, match=match, **options
-        )
+        return self._do(ops.diffing.review, locals())
 
     @takes("where", "parser", "rule", "round")
     def view(self, runs: Selectors = None, *, follow: bool = False, **options: Any) -> None:
@@ -870,8 +651,8 @@ class Store:
         self,
         runs: Selectors = None,
         *,
-        output: str | os.PathLike[str] = "report.html",
-        figures: str | os.PathLike[str] | None = None,
+        output: FilePath = "report.html",
+        figures: FilePath | None = None,
         figure_format: str = "pdf",
         title: str | None = None,
         by: str | Sequence[str] = (),
@@ -893,26 +674,26 @@ class Store:
         self, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()
     ) -> Table:
         """Set or remove tags, and return each run's tags."""
-        return upkeep.tag(self._handle, runs, tags, remove=remove)
+        return ops.upkeep.tag(self._handle, runs, tags, remove=remove)
 
     def retract(self, runs: Selectors = None, *, reason: str = "", undo: bool = False) -> Table:
         """Withdraw runs from every view and analysis, or bring them back. Nothing is deleted.
 
         Returns the runs that now stand retracted. Without `runs` it changes nothing.
         """
-        return upkeep.retract(self._handle, runs, reason=reason, undo=undo)
+        return ops.upkeep.retract(self._handle, runs, reason=reason, undo=undo)
 
     def verify(self) -> Table:
         """Check every checksum, key and prompt hash. Returns a row per fault, so none for a sound store."""
-        return upkeep.verify(self._handle)
+        return ops.upkeep.verify(self._handle)
 
     def compact(self) -> Table:
         """Seal crashed writers' journals and merge small files. Counts the live files before and after."""
-        return upkeep.compact(self._handle)
+        return ops.upkeep.compact(self._handle)
 
     def merge(
         self,
-        *others: str | os.PathLike[str],
+        *others: FilePath,
         rename: Mapping[str, str] | None = None,
         leave_out: str | Sequence[str] = (),
     ) -> Table:
@@ -921,8 +702,8 @@ class Store:
         `rename` and `leave_out` name runs, labels, readings or judges of the other stores. With no other
         store, it unites the two histories that this one holds after a copy was put over it.
         """
-        return upkeep.merge(self._handle, *others, rename=rename, leave_out=leave_out)
+        return ops.upkeep.merge(self._handle, *others, rename=rename, leave_out=leave_out)
 
     def example(self) -> Table:
         """Add the runs of the study that ships with the package, to try the analyses on."""
-        return upkeep.example(self._handle)
+        return ops.upkeep.example(self._handle)

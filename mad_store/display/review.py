@@ -17,7 +17,7 @@ from mad_store.schemas import spelling
 from mad_store.schemas.spelling import NULL, counted, printable
 
 if TYPE_CHECKING:
-    from mad_store.ops.reading import Review
+    from mad_store.ops.diffing import Review
 
 Row = Mapping[str, Any]
 _INDENT = "  "

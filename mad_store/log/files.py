@@ -121,6 +121,12 @@ def write(path: Path, source: Any) -> None:
         raise
 
 
+def is_store(folder: Path) -> bool:
+    return (folder / "manifests").is_dir() and (
+        (folder / "store.json").exists() or (folder / "data").is_dir()
+    )
+
+
 def prepare(root: Path, folder: str) -> Path:
     """Make one of the store's folders, unless `root` is something else of the user's."""
     visible = {name for name in listing(root) if not name.startswith(".")}

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mad_store.analysis.stats.agreement import kappa
 from mad_store.db.handle import Handle, Selectors
 from mad_store.schemas.errors import MadError, near, some
 
@@ -15,11 +16,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def agreement(
-    handle: Handle, a: str, b: str, runs: Selectors = None, *, by: str | Sequence[str] = ()
-) -> Table:
-    from mad_store.analysis.stats.agreement import kappa
-
+def agreement(handle: Handle, a: str, b: str, runs: Selectors, *, by: str | Sequence[str]) -> Table:
     scope, labels = handle.scope(runs), handle.log.snapshot().labels
     turns, by = scope.turns, [by] if isinstance(by, str) else list(dict.fromkeys(by))
     for name in {a, b} - labels.keys():

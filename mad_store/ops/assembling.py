@@ -5,8 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from mad_store.analysis.twins import told_apart, twins
+from mad_store.analysis.voting import ensembles
+from mad_store.analysis.voting.ensembles import common_problems
+from mad_store.generators.recording.events import start_run, tag_run
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import DEBATER, RunAmended
 from mad_store.schemas.golds import same_gold
+from mad_store.schemas.limits import MAX_AGENTS
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -18,22 +26,14 @@ if TYPE_CHECKING:
 
 def assemble(
     handle: Handle,
-    runs: Selectors = None,
+    runs: Selectors,
     *,
     name: str,
-    models: Sequence[str] = (),
-    agents: int | None = None,
-    like: str | None = None,
-    tags: Mapping[str, object] | None = None,
+    models: Sequence[str],
+    agents: int | None,
+    like: str | None,
+    tags: Mapping[str, object] | None,
 ) -> Table:
-    from msgspec.structs import replace
-
-    from mad_store.analysis.twins import told_apart, twins
-    from mad_store.analysis.voting import ensembles
-    from mad_store.generators.recording.events import start_run, tag_run
-    from mad_store.schemas.events import DEBATER, RunAmended
-    from mad_store.schemas.limits import MAX_AGENTS
-
     if agents is not None and not 1 <= agents <= MAX_AGENTS:
         raise MadError(f"--agents takes 1 to {MAX_AGENTS:,} seats, not {agents:,}.")
     scope = handle.scope(runs)
@@ -78,8 +78,6 @@ def assemble(
 
 def _common_problems(handle: Handle, lent: Sequence[Lender], model_run: str) -> list[ProblemPosed]:
     """The problems of `model_run` that every lender answered, in its order."""
-    from mad_store.analysis.voting.ensembles import common_problems
-
     scope = handle.scope(sorted({lender.run for lender in lent}))
     seats = handle.table([{"run": run, "agent": agent, "round": round} for run, agent, round, *_ in lent])
     golds = {row["problem_key"]: row["golds"] for row in handle.rows(common_problems(scope, seats))}

@@ -1,26 +1,23 @@
-"""Tests of a metric over cells: diff, compare, trend and summary."""
+"""Tests of a metric over cells: compare, trend and summary."""
 
 from __future__ import annotations
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures import pairs as paired
-from mad_store.analysis.measures.columns import Columns, names_in, run_columns
-from mad_store.analysis.measures.metrics import Metric, given, refuse_unused
+from mad_store.analysis.measures.columns import Columns, names_in
 from mad_store.analysis.measures.runs import Match, Runs
 from mad_store.analysis.stats import comparison, pairing, significance, trends
 from mad_store.analysis.stats.comparison import Comparison
-from mad_store.analysis.stats.pairing import Arm, Matched, Pair, check_columns, key_of, label, warn_about
+from mad_store.analysis.stats.pairing import Arm, Matched, check_columns, key_of, label, warn_about
 from mad_store.analysis.stats.settings import as_numbers, as_text, differences, in_words
 from mad_store.analysis.stats.summary import summarise
 from mad_store.analysis.stats.values import Row, Source
-from mad_store.analysis.twins import twins
-from mad_store.ops.measuring import Data, data_arms, find, of_scope, result
+from mad_store.ops import sides
+from mad_store.ops.measuring import Data, data_arms, result
 from mad_store.schemas.errors import MadError, listed, near
 from mad_store.schemas.functions import Spec
 
@@ -34,148 +31,6 @@ log = logging.getLogger(__name__)
 
 def _preferred(prefer: str | None) -> list[str]:
     return names_in(prefer and prefer.partition(":")[2])
-
-
-def _arms(
-    handle: Handle, selectors: Sequence[Selectors], metric: Spec, options: Mapping[str, Any], **shape: Any
-) -> list[Arm]:
-    """The cells of one or two sides. Sides that are scored alike are measured at once, in one source."""
-    if len(selectors) == 1:
-        scopes = [handle.scope(*selectors, **of_scope(options))]
-    else:
-        scopes = handle.sides(*selectors, **of_scope(options))
-    found, names = find(metric, options, scopes[0].labels), [run for scope in scopes for run in scope.names]
-    _refuse_unused(found, options)
-    if "round" in shape.get("split", ()) and all(scope.options.round for scope in scopes):
-        raise MadError("--round picks one round, so there are no rounds to tell apart. Leave it out.")
-    # Where each side has one label of a model, the labels are what is compared, and they pair by the model.
-    shape["alike"] = alike = {model for scope in scopes for model in twins(scope)}
-    if len(scopes) == 1:
-        sources = [Runs(scopes[0], found, **shape)]
-    elif scopes[0].options == scopes[1].options:
-        sources = [Runs(scopes[0].source.scope(names, scopes[0].options), found, **shape)] * 2
-    else:
-        runs = run_columns(scopes[0].with_(parser=None).other(names), alike)
-        sources = [Runs(scope, found, runs=runs, **shape) for scope in scopes]
-    return [
-        Arm(source, [cell for cell in source.cells if source.run(cell) in own])
-        for source, own in zip(sources, (set(scope.names) for scope in scopes), strict=True)
-    ]
-
-
-def _refuse_unused(metric: Metric, options: Mapping[str, Any]) -> None:
-    refuse_unused([metric], {name.removesuffix("_a").removesuffix("_b") for name in given(options)})
-
-
-def _measure(arms: Sequence[Arm], options: Mapping[str, Any]) -> None:
-    cells: dict[Source, list[str]] = defaultdict(list)
-    for arm in arms:
-        cells[arm.source] += arm.names
-    for source, names in cells.items():
-        source.measure(names)
-        if isinstance(source, Runs):  # Only now is it known what a user's metric reads.
-            _refuse_unused(source.metric, options)
-
-
-def _name(source: Source, metric: Spec) -> str:
-    return source.metric.name if isinstance(source, Runs) else str(metric)
-
-
-def _unit(source: Source) -> Row:
-    return {"unit": source.metric.unit if isinstance(source, Runs) else None}
-
-
-def _matched(a: Source, b: Source, pairs: Sequence[Pair], options: Mapping[str, Any]) -> list[Matched | None]:
-    _measure([Arm(a, [pair.a for pair in pairs]), Arm(b, [pair.b for pair in pairs])], options)
-    paired.check_golds(a, b, pairs)
-    forks = [pair.b for pair in pairs if b.cells[pair.b].get("parent") == a.run(pair.a)]
-    warn_about(forks, "set against the parent, which takes a second try for an effect (see mad effect)")
-    return [pairing.match(a, b, pair) for pair in pairs]
-
-
-def _with_note(row: Row, note: str | None) -> Row:
-    return row | {"note": "; ".join(filter(None, (row["note"], note))) or None}
-
-
-class Diff:
-    """Two runs, problem by problem."""
-
-    def __init__(self, compared: Comparison, a: Runs, b: Runs) -> None:
-        [pair], self._sides = compared.pairs, (a, b)
-        self._names = pair.a, pair.b
-        self.row: Row = {"run_a": pair.a, "run_b": pair.b, "rule_a": a.rule(pair.a), "rule_b": b.rule(pair.b)}
-        """The counts, the accuracies, the test, and each side's budget."""
-        self.row |= {"round_a": a.scope.options.round, "round_b": b.scope.options.round}
-        self.row |= comparison.diff_runs(compared)
-        if note := paired.unmatched(compared):
-            self.row["note"] = f"{self.row['note'] or ''} {note[0].upper()}{note[1:]}.".strip()
-        if self.row["note"]:
-            log.warning(self.row["note"])
-
-    @cached_property
-    def problems(self) -> list[Row]:
-        """Both sides' votes on each paired problem, in A's order."""
-        a, b = (side.scope.narrow([run]) for side, run in zip(self._sides, self._names, strict=True))
-        return a.rows(paired.side_by_side(a, b, self._sides[0].key))
-
-    @cached_property
-    def settings(self) -> list[dict[str, str]]:
-        """The settings that differ."""
-        return differences(
-            *([side.settings(run)] for side, run in zip(self._sides, self._names, strict=True))
-        )
-
-
-def diff(handle: Handle, a: str, b: str, *, match: Match | None = None, **options: Any) -> Diff:
-    arms = _arms(handle, (a, b), "accuracy", options, match=match or "question")
-    for selector, arm in zip((a, b), arms, strict=True):
-        if len(arm.names) != 1:
-            raise MadError(
-                f'"{selector}" selects {len(arm.names):,} runs ({listed(arm.names)}), and diff takes '
-                "one on each side. Name one, or compare the groups with mad compare."
-            )
-    (first, [run_a]), (second, [run_b]) = arms
-    assert isinstance(first, Runs) and isinstance(second, Runs)
-    first.partners = second.partners = [run_a, run_b]
-    [pair] = _matched(first, second, [Pair(run_a, run_b)], options)
-    for source, run in ((first, run_a), (second, run_b)):
-        if run not in source.values:
-            raise MadError(
-                f"{run} has no finished problem with a gold answer, so it has no accuracy to compare. "
-                f"See mad vote {run}."
-            )
-    if pair is None:
-        raise MadError(f"{run_a} and {run_b} have no scored problem in common. {_HOW_PROBLEMS_PAIR}")
-    return Diff(Comparison(first, second, [pair]), first, second)
-
-
-_HOW_PROBLEMS_PAIR = (
-    "Problems pair by their question and options: check the task and --problem-seed, "
-    "or pair a reworded set with --match id."
-)
-
-
-def side_by_side(
-    handle: Handle, pairs: Sequence[tuple[str, str]], metric: Spec, **options: Any
-) -> Comparison:
-    """Pairs of runs, each on the problems that both have."""
-    (a, _), (b, _) = _arms(handle, [list(runs) for runs in zip(*pairs, strict=True)], metric, options)
-    asked = [Pair(*runs) for runs in pairs]
-    kept = _comparable(a, b, asked, _matched(a, b, asked, options), _name(a, metric))
-    if not a.paired:
-        raise MadError(f"{_name(a, metric)} cannot be paired on problems. Test it with mad compare.")
-    return Comparison(a, b, kept)
-
-
-def effect(
-    handle: Handle, pairs: Sequence[tuple[str, str]], metric: Spec = "accuracy", **options: Any
-) -> Row:
-    """The second run of each pair minus the first, over their problems. A problem's repeats are a cluster."""
-    return tested(side_by_side(handle, pairs, metric, **options), metric)
-
-
-def tested(compared: Comparison, metric: Spec) -> Row:
-    return {"metric": _name(compared.a, metric)} | comparison.over_problems(compared) | _unit(compared.a)
 
 
 def compare(
@@ -201,7 +56,7 @@ def compare(
             "--by-cell tests nothing, so --cluster and --bootstrap have no bearing. Leave them out."
         )
     if data is None:
-        firsts, seconds = _arms(
+        firsts, seconds = sides.select(
             handle, (a, b), metric, options, split=by, named=named, match=match or "question"
         )
     else:
@@ -221,7 +76,7 @@ def compare(
     if one is other:
         twice = [each.a for each in asked if each.a == each.b]
         warn_about(twice, "on both sides of a pair, where the difference is always 0")
-    pairs = _comparable(one, other, asked, _matched(one, other, asked, options), _name(one, metric))
+    pairs = sides.comparable(one, other, asked, metric, options)
     if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
         log.info("The sides differ in: %s.", in_words(differing))
     if by_cell:
@@ -237,8 +92,9 @@ def compare(
             units = [one.unit(each.a, pair) for each in compared.pairs]
         row = comparison.compare_group(compared, units, bootstrap=bootstrap, over_cells=True)
         note, unpaired = row.pop("note"), sum(_serves(own, group) for _, own in alone)
+        note = "; ".join(filter(None, (note, paired.unmatched(compared)))) or None
         row |= comparison.fairness(compared) | {"note": note, "unpaired": unpaired}
-        rows[group] = _with_note(row, paired.unmatched(compared)) | comparison.changes(compared) | _unit(one)
+        rows[group] = row | comparison.changes(compared) | sides.unit(one)
     significance.add_holm(list(rows.values()))
     return result(handle, by, list(rows.items()))
 
@@ -250,32 +106,7 @@ def _serves(own: pairing.Key, group: pairing.Key) -> bool:
 def _cell_row(a: Source, b: Source, pair: Matched) -> Row:
     runs = {"run_a": a.run(pair.a), "run_b": b.run(pair.b)}
     means = {"mean_a": pair.means[0], "mean_b": pair.means[1], "delta": pair.means[1] - pair.means[0]}
-    return runs | means | comparison.changes(Comparison(a, b, [pair])) | _unit(a)
-
-
-def _comparable(
-    a: Source, b: Source, pairs: Sequence[Pair], matched: Sequence[Matched | None], metric: str
-) -> list[Matched]:
-    """The pairs that have the metric on both sides."""
-    kept, lost = (
-        list(filter(None, matched)),
-        [p for p, found in zip(pairs, matched, strict=True) if not found],
-    )
-    lacking = list(dict.fromkeys(c for p in lost for s, c in ((a, p.a), (b, p.b)) if c not in s.values))
-    if not kept:
-        raise MadError(
-            f"{lacking[0]} has no value for {metric}, and no pair has one on both sides. "
-            "Check that its source states what the metric needs, or choose another --metric."
-            if lacking
-            else f"The paired cells have no problem in common. {_HOW_PROBLEMS_PAIR}"
-        )
-    warn_about(lacking, f"without a value for {metric} left out, partners too")
-    apart = [pair.b for pair in lost if pair.a in a.values and pair.b in b.values]
-    warn_about(apart, "left out for want of a problem in common with the partner")
-    warn_about(
-        [pair.b for pair in kept if pair.uneven], "compared on only the problems that the partner has too"
-    )
-    return kept
+    return runs | means | comparison.changes(Comparison(a, b, [pair])) | sides.unit(a)
 
 
 def _cells(
@@ -289,7 +120,7 @@ def _cells(
     named: Sequence[str],
 ) -> Arm:
     if data is None:
-        return _arms(handle, [runs], metric, options, split=split, named=named)[0]
+        return sides.select(handle, [runs], metric, options, split=split, named=named)[0]
     return data_arms(data, metric, [*split, *named], [runs], options)[0]
 
 
@@ -302,8 +133,8 @@ def _having(arm: Arm, column: str) -> Arm:
 
 
 def _valued(arm: Arm, metric: Spec, options: Mapping[str, Any]) -> Arm:
-    _measure([arm], options)
-    name, values = _name(arm.source, metric), arm.source.values
+    sides.measure([arm], options)
+    name, values = sides.metric_name(arm.source, metric), arm.source.values
     if not any(cell in values for cell in arm.names):
         raise MadError(f"No cell has a value for {name}. Choose another --metric, or other runs.")
     return arm.keeping(values.__contains__, f"without a value for {name} left out")
@@ -375,15 +206,12 @@ def summary(
     if note := paired.unmatched(every):
         log.warning("%s%s.", note[0].upper(), note[1:])
     lower = isinstance(source, Runs) and source.metric.lower_is_better
-    layout: dict[str, Any] = {
-        "metric": _name(source, metric),
-        "rows": rows,
-        "pair": pair,
-        "lower_is_better": lower,
-    }
-    entries = summarise(kept, pairs, **layout, bootstrap=bootstrap)
+    name = sides.metric_name(source, metric)
+    entries = summarise(
+        kept, pairs, metric=name, rows=rows, pair=pair, lower_is_better=lower, bootstrap=bootstrap
+    )
     return result(
-        handle, [rows, columns], [((row, arm), entry | _unit(source)) for row, arm, entry in entries]
+        handle, [rows, columns], [((row, arm), entry | sides.unit(source)) for row, arm, entry in entries]
     )
 
 

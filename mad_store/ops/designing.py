@@ -9,7 +9,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from ibis import _
+
+from mad_store.analysis.measures.capability import answers, solo_accuracy
+from mad_store.analysis.measures.standalone import solo_runs
+from mad_store.analysis.twins import twins
 from mad_store.db.handle import Handle, Selectors
+from mad_store.generators import team_study
+from mad_store.generators.lineages import assign, lineage
+from mad_store.generators.personas.selection import persona_rows
+from mad_store.generators.teams import Member, draw, listing, tier
 from mad_store.schemas.errors import MadError, some
 
 if TYPE_CHECKING:
@@ -24,43 +33,36 @@ def personas(
     handle: Handle,
     *,
     size: int,
-    model: str | None = None,
-    embedder: str | None = None,
-    embeddings: str | Path | None = None,
-    pool: str | Path | None = None,
-    objective: str = "maxdet",
-    ladder: bool = False,
-    against: str | Path | None = None,
+    model: str | None,
+    embedder: str | None,
+    embeddings: str | Path | None,
+    pool: str | Path | None,
+    objective: str,
+    ladder: bool,
+    against: str | Path | None,
 ) -> Table:
-    from mad_store.generators.personas.selection import persona_rows
-
     rows = persona_rows(embedder or model, embeddings, pool, size, objective, ladder=ladder, against=against)
     return handle.table(rows)
 
 
 def teams(
     handle: Handle,
-    runs: Selectors = None,
+    runs: Selectors,
     *,
-    output: str | Path | None = None,
-    triples: int | None = None,
-    pairs: int | None = None,
-    quads: int | None = None,
-    strong: float = 0.85,
-    mid: float = 0.60,
-    lineages: Mapping[str, str] | None = None,
-    seed: int = 0,
-    tasks: Sequence[str | Path] | None = None,
-    limit: int | None = None,
-    rounds: int = 3,
-    by_model: bool = False,
+    output: str | Path | None,
+    triples: int | None,
+    pairs: int | None,
+    quads: int | None,
+    strong: float,
+    mid: float,
+    lineages: Mapping[str, str] | None,
+    seed: int,
+    tasks: Sequence[str | Path] | None,
+    limit: int | None,
+    rounds: int,
+    by_model: bool,
     **options: Any,
 ) -> Table:
-    from mad_store.analysis.measures.standalone import solo_runs
-    from mad_store.analysis.twins import twins
-    from mad_store.generators import team_study, teams
-    from mad_store.generators.lineages import assign, lineage
-
     if not 0 <= mid <= strong <= 1:
         raise MadError(
             f"The tiers start at --mid {mid} and --strong {strong}. "
@@ -77,14 +79,14 @@ def teams(
     accuracies, shared = _solo_accuracies(scope)
     families = assign(accuracies, lineage, lineages, "--lineage")
     members = [
-        teams.Member(model, accuracy, teams.tier(accuracy, strong=strong, mid=mid), families[model])
+        Member(model, accuracy, tier(accuracy, strong=strong, mid=mid), families[model])
         for model, accuracy in sorted(accuracies.items(), key=lambda pair: (-pair[1], pair[0]))
     ]
-    logger.info("Tiers by solo accuracy on %s, and lineages:%s", some(shared), teams.listing(members))
+    logger.info("Tiers by solo accuracy on %s, and lineages:%s", some(shared), listing(members))
     solos = scope.runs.filter(scope.runs.persona.isnull())
     solos = solos.filter(solos.task.fill_null("").isin(shared))
     _note_unequal_problems(scope, shared, list(accuracies))
-    rosters = teams.draw(members, {"triple": triples, "pair": pairs, "quad": quads}, seed)
+    rosters = draw(members, {"triple": triples, "pair": pairs, "quad": quads}, seed)
     if output is not None:
         settings = team_study.given_tasks(tasks) if tasks else team_study.inherited_tasks(handle.rows(solos))
         settings |= {} if limit is None else {"limit": limit}
@@ -103,8 +105,6 @@ def teams(
 
 def _solo_accuracies(scope: Scope) -> tuple[dict[str, float], list[str]]:
     """Each model's mean over the tasks that all have, and those tasks."""
-    from mad_store.analysis.measures.capability import solo_accuracy
-
     scores: defaultdict[str, dict[str, float]] = defaultdict(dict)
     for row in scope.rows(solo_accuracy(scope)):
         scores[row["model"]][row["task"]] = row["accuracy"]
@@ -127,10 +127,6 @@ def _solo_accuracies(scope: Scope) -> tuple[dict[str, float], list[str]]:
 
 
 def _note_unequal_problems(scope: Scope, tasks: list[str], models: list[str]) -> None:
-    from ibis import _
-
-    from mad_store.analysis.measures.capability import answers
-
     posed = answers(scope).filter(_.task.isin(tasks), _.model.isin(models)).group_by("task", "problem_key")
     counts = (
         posed.agg(models=_.model.nunique())

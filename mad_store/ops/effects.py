@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mad_store.analysis.measures.forks import controls, followed
-from mad_store.analysis.measures.metrics import given, refuse_unused
 from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.values import Floats, Problems
-from mad_store.ops import comparing
+from mad_store.ops import sides
 from mad_store.ops.measuring import find, result
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
@@ -40,8 +39,8 @@ class _Fork(NamedTuple):
     def compared(self, handle: Handle, metric: Spec, options: Mapping[str, Any]) -> Comparison:
         if self.judges and not find(metric, {}).votes:
             raise MadError(f"{self.name} only adds a judge, which changes just the vote. Ask for accuracy.")
-        sides = {"rule_a": "plurality"} if self.judges else {}
-        return comparing.side_by_side(handle, self.pairs, metric, **options, **sides)
+        baseline = {"rule_a": "plurality"} if self.judges else {}
+        return sides.side_by_side(handle, self.pairs, metric, **options, **baseline)
 
 
 def effect(
@@ -60,20 +59,12 @@ def effect(
             if rival:
                 compared = _between(rival.compared(handle, name, own), compared)
             baseline = rival.name if rival else "plurality" if fork.judges else "control"
-            row = {"against": baseline} | comparing.tested(compared, name)
+            row = {"against": baseline} | sides.tested(compared, name)
             if any(one.judges and one.picked for one in both):
                 note = "no p: the problems were picked by the outcome of these very turns"
                 row |= {"p": None, "detectable": None, "note": note}
             rows.append(((fork.name,), row))
     return result(handle, [NAME], rows)
-
-
-def diff(handle: Handle, a: str, b: str, metric: Spec, reads: Mapping[str, Any], **options: Any) -> Table:
-    """Any two runs. `reads` are the options of `mad diff` that go with the vote alone."""
-    refuse_unused([], given(reads), "a diff by --metric")
-    [first], [second] = (handle.scope(side).one("Each side of diff").names for side in (a, b))
-    row = comparing.effect(handle, [(first, second)], metric, **options)
-    return result(handle, ["run_a", "run_b"], [((first, second), row)])
 
 
 def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:

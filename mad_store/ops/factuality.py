@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures import factuality as verdict_tables
 from mad_store.analysis.measures.metrics import SHARE, metric
-from mad_store.db.handle import fetch
+from mad_store.db.handle import Handle, Selectors, fetch
 from mad_store.schemas.errors import MadError, near, some
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Judges = Sequence[str] | None
 
 
 def _of_panel(scope: Scope, judges: Judges, rate: str) -> Table:
-    rows = factuality(scope, judges=judges, by_problem=True)
+    rows = _scored(scope, judges=judges, by_problem=True)
     return rows.filter(rows.judge == verdict_tables.PANEL).select("run", "problem", "problem_key", value=rate)
 
 
@@ -44,7 +44,11 @@ def recall(scope: Scope, *, judges: Judges = None) -> Table:
     return _of_panel(scope, judges, "recall")
 
 
-def factuality(
+def factuality(handle: Handle, runs: Selectors, *, where: str | None = None, **views: Any) -> Table:
+    return _scored(handle.scope(runs, where=where), **views)
+
+
+def _scored(
     scope: Scope,
     *,
     judges: Judges = None,

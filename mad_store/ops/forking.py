@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from itertools import chain, groupby
 from operator import attrgetter
@@ -50,17 +50,16 @@ OF_RUN = (
 def fork(
     handle: Handle,
     run: str,
-    name: str,
-    changes: Mapping[str, Any],
-    options: Mapping[str, Any],
     *,
+    name: str,
     dry_run: bool,
     shard: tuple[int, int],
     ray: str | None,
     progress: Progress | None,
+    **options: Any,
 ) -> Table:
     check_shard(shard)
-    change = read_change(changes)
+    change = read_change({key: options.pop(key) for key in Change.__struct_fields__})
     for key in options.keys() - set(OF_RUN):
         raise MadError(f"A fork does not take {flag_of(key)}. See `mad fork --help`.")
     given = flags.read_flags({**options, "base_url": None}, study=False)

@@ -11,16 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from mad_store.analysis.views import RUN_COLUMNS
+from mad_store.analysis.voting.rules import RULES
 from mad_store.db.handle import Handle
+from mad_store.generators.design.crossing import design_study
+from mad_store.generators.design.flags import design_run, read_flags
+from mad_store.generators.design.lineups import Lineups
+from mad_store.generators.design.planning import Plan, Planner
+from mad_store.generators.design.studies import read_study
+from mad_store.generators.protocols.definition import DIGEST
+from mad_store.generators.running.generation import Generation
+from mad_store.generators.running.scheduler import Progress, Scheduler
+from mad_store.log import admission
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.functions import resolve
 
 if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.generators.design.designs import Design
     from mad_store.generators.design.kinship import Tagged
-    from mad_store.generators.design.planning import Plan
-    from mad_store.generators.running.scheduler import Progress, Scheduler
     from mad_store.ops.study_forks import StudyForks
     from mad_store.schemas.events import RunStarted
     from mad_store.schemas.run_options import RunOptions
@@ -38,17 +48,13 @@ _FINAL = dict.fromkeys(("generated", "shared", "scripted", "edited", "stored", "
 def run(
     handle: Handle,
     study: str | os.PathLike[str] | None,
-    options: Mapping[str, Any],
     *,
     dry_run: bool,
     shard: tuple[int, int],
     ray: str | None,
     progress: Progress | None,
+    **options: Any,
 ) -> Table:
-    from mad_store.generators.design.flags import read_flags
-    from mad_store.generators.design.planning import Planner
-    from mad_store.generators.running.scheduler import Scheduler
-
     flags = read_flags(options, study=study is not None)
     check_shard(shard)
     if study is None:
@@ -93,9 +99,6 @@ def generate(
     progress: Progress,
 ) -> Table:
     """Nothing is written until every run is checked and the first engine is up."""
-    from mad_store.generators.running.generation import Generation
-    from mad_store.log import admission
-
     names = [plan.start.run for plan in plans]
     starts = [event for plan in plans for event in plan.events()]
     admission.check_starts(handle.log.snapshot(), list(admission.stamped(starts)))
@@ -154,8 +157,6 @@ def _turns_in_shard(handle: Handle, runs: set[str], index: int, count: int) -> M
 
 def _design_run(handle: Handle, flags: RunOptions) -> tuple[list[Design], list[Tagged]]:
     """The designs; and the run that they extend, followed by its control if it has one."""
-    from mad_store.generators.design.flags import design_run
-
     stored = partial(handle.events, "runs")
     if flags.extend is None:
         return design_run(flags, None, stored), []
@@ -177,10 +178,6 @@ def _design_study(
     handle: Handle, path: Path, flags: RunOptions, dry_run: bool
 ) -> tuple[list[Design], list[Tagged], Callable[[Sequence[Plan]], StudyForks] | None]:
     """The designs, the runs that the study has stored so far, and what adds its forks to their plans."""
-    from mad_store.generators.design.crossing import design_study
-    from mad_store.generators.design.lineups import Lineups
-    from mad_store.generators.design.studies import read_study
-
     study = read_study(path)
     study.name = flags.name or study.name
     tags = {}
@@ -200,17 +197,12 @@ def _design_study(
 
 def _with_allowed_tags(designs: Sequence[Design]) -> list[Design]:
     """A protocol's option may have the name of a column of `runs`, which its tag may not."""
-    from mad_store.analysis.views import RUN_COLUMNS
-
     taken = {key: f"protocol_{key}" for one in designs for key in one.protocol.options if key in RUN_COLUMNS}
     return [replace(one, tags={taken.get(key, key): tag for key, tag in one.tags.items()}) for one in designs]
 
 
 def _require_built_in(rule: str | None) -> None:
     """A store has to open where no file of the user's is, so a run's default rule is one of ours."""
-    from mad_store.analysis.voting.rules import RULES
-    from mad_store.schemas.functions import resolve
-
     if not isinstance(rule, str) or ".py:" in rule:
         raise MadError(
             f"A protocol's rule is one of: {', '.join(RULES)}. Give your own to `mad vote --rule`."
@@ -219,9 +211,6 @@ def _require_built_in(rule: str | None) -> None:
 
 
 def _require_nested(handle: Handle, base: RunStarted, plan: Plan) -> None:
-    from mad_store.generators.protocols.definition import DIGEST
-    from mad_store.log import admission
-
     new = replace(plan.start, run=base.run, rounds=base.rounds, planned=base.planned)
     if new.settings.get(DIGEST) != base.settings.get(DIGEST) and new.protocol == base.protocol:
         raise MadError(

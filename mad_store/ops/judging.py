@@ -8,7 +8,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
+from mad_store.analysis.measures.factuality import ESSAY, PANEL, final_essays
 from mad_store.db.handle import Handle, Selectors, fetch
+from mad_store.generators.labelling import asking, biographies
+from mad_store.generators.labelling.biographies import Essay, Judge
+from mad_store.generators.lineages import assign, vendor
 from mad_store.ops.factuality import biography_runs, note_shared_vendors, stored_vendors
 from mad_store.schemas.errors import MadError
 
@@ -17,7 +21,6 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.scope import Scope
     from mad_store.generators.engines.base import ModelSpec
-    from mad_store.generators.labelling.biographies import Judge
     from mad_store.generators.running.scheduler import Progress
 
 logger = logging.getLogger(__name__)
@@ -25,23 +28,20 @@ logger = logging.getLogger(__name__)
 
 def judge(
     handle: Handle,
-    runs: Selectors = None,
+    runs: Selectors,
     *,
     models: Sequence[str],
-    base_url: str | Sequence[str] | None = None,
-    vendors: Mapping[str, str] | None = None,
-    name: str | None = None,
-    max_tokens: int = 4096,
-    temperature: float = 0.0,
-    shard: tuple[int, int] = (0, 1),
-    ray: str | None = None,
-    progress: Progress | None = None,
-    **engine: Any,
+    base_url: str | Sequence[str] | None,
+    vendors: Mapping[str, str] | None,
+    name: str | None,
+    max_tokens: int,
+    temperature: float,
+    shard: tuple[int, int],
+    ray: str | None,
+    progress: Progress | None,
+    **options: Any,
 ) -> Table:
-    from mad_store.analysis.measures.factuality import PANEL, final_essays
-    from mad_store.generators.labelling import asking, biographies
-
-    specs = biographies.specs_by_judge(models, name, base_url, engine)
+    specs = biographies.specs_by_judge(models, name, base_url, options)
     if PANEL in specs:
         raise MadError(f'"{PANEL}" names the judges together. Give this one another --name.')
     asking.check_options(shard, max_tokens, temperature)
@@ -52,13 +52,13 @@ def judge(
     subjects = defaultdict(list)
     essays = final_essays(views)
     essays = essays.filter(essays.position % shard[1] == shard[0]).order_by("position", "run", "agent")
-    for essay in map(biographies.Essay.of, fetch(essays)):
+    for essay in map(Essay.of, fetch(essays)):
         subjects[essay.subject].append(essay)
     with ExitStack() as stack:
         panel = []
         for judge in specs:
             writer = stack.enter_context(handle.writer((), names, scope=f"judge:{judge}", shard=shard))
-            panel.append(biographies.Judge(judge, makers[judge], subjects, writer.append))
+            panel.append(Judge(judge, makers[judge], subjects, writer.append))
             _resume_judge(handle, panel[-1], views)
         inquiries = [judge.inquiry(specs[judge.name]) for judge in panel]
         asking.ask(inquiries, temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress)
@@ -68,8 +68,6 @@ def judge(
 def _judges_vendors(
     handle: Handle, specs: Mapping[str, ModelSpec], given: Mapping[str, str] | None
 ) -> dict[str, str]:
-    from mad_store.generators.lineages import assign, vendor
-
     stored = stored_vendors(handle.scope())
     makers = assign(specs, lambda judge: stored.get(judge) or vendor(specs[judge].name), given, "--vendor")
     for judge, maker in makers.items():
@@ -83,9 +81,6 @@ def _judges_vendors(
 
 def _resume_judge(handle: Handle, judge: Judge, views: Scope) -> None:
     """Skip what the judge has labelled here, and copy what it has labelled anywhere in the store."""
-    from mad_store.analysis.measures.factuality import ESSAY, final_essays
-    from mad_store.generators.labelling.biographies import Essay
-
     here = views.verdicts.filter(views.verdicts.judge == judge.name)
     judge.skip(fetch(here.group_by(*ESSAY, "direction").aggregate(positions=here.position.collect())))
     if not (subjects := [{"subject": subject} for subject in judge.open_subjects()]):

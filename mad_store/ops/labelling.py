@@ -11,6 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mad_store.db.handle import Handle, Selectors
+from mad_store.generators.engines.base import ModelSpec
+from mad_store.generators.labelling import asking
+from mad_store.generators.labelling.driver import Driver
+from mad_store.generators.labelling.functions import Scorer
+from mad_store.generators.labelling.grading import Grader, Question
+from mad_store.generators.labelling.tables import LabelFile
+from mad_store.generators.labelling.turns import Key, Turn, Value, in_context, key
+from mad_store.log.admission import open_labeller, standing
+from mad_store.log.manifest import Label
 from mad_store.schemas.columns import label_name_fault
 from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.events import TurnLabelled
@@ -18,8 +27,6 @@ from mad_store.schemas.events import TurnLabelled
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.generators.labelling.driver import Driver
-    from mad_store.generators.labelling.turns import Key, Turn, Value
     from mad_store.generators.running.scheduler import Progress
     from mad_store.log.snapshot import Snapshot
     from mad_store.log.writer import Writer
@@ -40,8 +47,6 @@ class _Labelling:
     """One label over some runs: what is stored, what is missing, and where new values go."""
 
     def __init__(self, handle: Handle, runs: Selectors, name: str, shard: tuple[int, int]) -> None:
-        from mad_store.log.admission import standing
-
         self.handle, self.name, self.shard = handle, name, shard
         if fault := label_name_fault(name):
             raise MadError(f"A label cannot be called {name!r}: {fault}. Choose another --name.")
@@ -57,17 +62,14 @@ class _Labelling:
             logger.info(
                 "An ensemble shows the labels of the runs that lend its turns: %s.", some(self.lenders)
             )
-        for (run, kind, key), state in standing(snapshot, self.runs).items():
-            if (kind, key) == ("tagged", name) and state.value is not None:
+        for (run, kind, tag), state in standing(snapshot, self.runs).items():
+            if (kind, tag) == ("tagged", name) and state.value is not None:
                 raise MadError(
                     f"{run} has a tag {name}, which --by would read instead. Choose another --name."
                 )
         self.counts: dict[str, Counter[str]] = defaultdict(Counter)
 
     def writer(self, source: str, type: Any) -> Writer:
-        from mad_store.log.admission import open_labeller
-        from mad_store.log.manifest import Label
-
         label = Label(self.name, type, source, None, {})
         return open_labeller(self.handle.log, label, sorted(self.runs), self.shard)
 
@@ -86,8 +88,6 @@ class _Labelling:
         return record
 
     def labels(self, snapshot: Snapshot, runs: Iterable[str]) -> dict[str, dict[Key, _Said]]:
-        from mad_store.generators.labelling.turns import key
-
         found: dict[str, dict[Key, _Said]] = defaultdict(dict)
         held = snapshot.labels[self.name].runs if self.name in snapshot.labels else {}
         for label in snapshot.events("labels", held.keys() & set(runs)):
@@ -109,8 +109,6 @@ class _Labelling:
         groups = _kin(snapshot, unfinished, held.keys()) if unfinished else []
 
         def places() -> Iterator[tuple[Any, Any]]:
-            from mad_store.generators.labelling.turns import key
-
             for group in groups:
                 driver.forget()
                 now = self.handle.log.snapshot(group)  # Labelling may outlast the files of an older one.
@@ -159,9 +157,6 @@ def _kin(snapshot: Snapshot, runs: set[str], labelled: Collection[str]) -> list[
 
 def _turns(snapshot: Snapshot, runs: Collection[str]) -> Iterator[tuple[str, Turn]]:
     """Turns as the reading in force has them."""
-    from mad_store.generators.labelling.turns import in_context
-    from mad_store.log.admission import standing
-
     states = standing(snapshot, runs)
     for run, (problems, turns, parses) in snapshot.by_run(("problems", "turns", "parses"), runs):
         parser = getattr(states.get((run, "reparsed", "")), "value", None)
@@ -171,43 +166,39 @@ def _turns(snapshot: Snapshot, runs: Collection[str]) -> Iterator[tuple[str, Tur
 
 def label(
     handle: Handle,
-    runs: Selectors = None,
+    runs: Selectors,
     *,
     name: str,
-    from_: str | os.PathLike[str] | None = None,
-    function: Spec | None = None,
-    model: str | None = None,
-    round: int | None = None,
-    batch: int | None = None,
-    shard: tuple[int, int] = (0, 1),
-    progress: Progress | None = None,
-    **asking: Any,
+    from_: str | os.PathLike[str] | None,
+    function: Spec | None,
+    model: str | None,
+    round: int | None,
+    batch: int | None,
+    shard: tuple[int, int],
+    progress: Progress | None,
+    **options: Any,
 ) -> Table:
-    from mad_store.generators.labelling.asking import check_options
-
-    asking = {option: value for option, value in asking.items() if value not in (None, {}, [])}
+    options = {option: value for option, value in options.items() if value not in (None, {}, [])}
     if sum(one is not None for one in (from_, function, model)) != 1:
         raise MadError("Give one of --from FILE, --function FILE.py:NAME and --model M with --prompt TEXT.")
     unused: dict[str, Any] = {"batch": batch} if function is None else {}
-    unused |= {} if model else asking
+    unused |= {} if model else options
     unused |= {} if from_ is None else {"round": round, "shard": None if shard == (0, 1) else shard}
     for option in (option for option, value in unused.items() if value is not None):
         given = "--model" if model else "--function" if function else "--from"
         raise MadError(
             f"--{option.replace('_', '-').replace('-options', '-option')} does not go with {given}."
         )
-    check_options(shard, asking.get("max_tokens", 1), asking.get("temperature", 0))
+    asking.check_options(shard, options.get("max_tokens", 1), options.get("temperature", 0))
     work = _Labelling(handle, runs, name, shard)
     if from_ is not None:
         return _from_file(work, Path(from_).expanduser(), selected=runs is not None)
     if model is not None:
-        return _from_model(work, model, round, progress, **asking)
+        return _from_model(work, model, round, progress, **options)
     return _from_function(work, function, round, 64 if batch is None else batch, progress)
 
 
 def _from_file(work: _Labelling, path: Path, *, selected: bool) -> Table:
-    from mad_store.generators.labelling.tables import LabelFile
-
     only = next(iter(work.runs)) if len(work.runs) == 1 and not work.lenders else None
     file = LabelFile(path, work.name, only, work.type)
     known = work.handle.log.snapshot().counts("runs")
@@ -229,29 +220,25 @@ def _from_file(work: _Labelling, path: Path, *, selected: bool) -> Table:
             for run, *place in snapshot.columns("turns", group, ["run", "problem", "round", "agent", "step"]):
                 turns[run].add(tuple(place))
             for run in sorted(group & work.runs):
-                earlier = {key: said.value for key, said in stored[run].items()}
-                for key, value in file.labels(run, turns[run], earlier):
-                    yield run, key, value, key in earlier
+                earlier = {turn: said.value for turn, said in stored[run].items()}
+                for turn, value in file.labels(run, turns[run], earlier):
+                    yield run, turn, value, turn in earlier
 
     with work.writer(source, file.type) as writer:
         for _ in values():  # The whole file is checked before any of it is stored.
             pass
         record = work.recorder(writer, source)
-        for run, key, value, earlier in values():
+        for run, turn, value, earlier in values():
             if earlier or value is None:
                 work.counts[run]["earlier" if earlier else "null"] += 1
             else:
-                record((run, key), _Said(value))
+                record((run, turn), _Said(value))
     return work.result("their cells are blank")
 
 
 def _from_function(
     work: _Labelling, spec: Any, round: int | None, batch: int, progress: Progress | None
 ) -> Table:
-    from mad_store.generators.labelling.driver import Driver
-    from mad_store.generators.labelling.functions import Scorer
-    from mad_store.generators.labelling.turns import Turn
-
     if batch < 1:
         raise MadError("--batch is the number of turns in each call, so 1 or more.")
     scorer = Scorer(spec, work.type)
@@ -281,11 +268,6 @@ def _from_model(
     ray: str | None = None,
     **engine: Any,
 ) -> Table:
-    from mad_store.generators.engines.base import ModelSpec
-    from mad_store.generators.labelling import asking
-    from mad_store.generators.labelling.driver import Driver
-    from mad_store.generators.labelling.grading import Grader, Question
-
     grader = Grader(prompt, choices.split(",") if isinstance(choices, str) else choices)
     spec = ModelSpec(name=model, **engine)
     source = grader.source(spec, temperature)

@@ -8,7 +8,11 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from mad_store.db.handle import Handle
+from mad_store.generators.recording.events import tag_run
+from mad_store.generators.recording.recorder import Recorder, start
+from mad_store.log.admission import stamped, standing
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import RunAmended
 
 if TYPE_CHECKING:
     from mad_store.generators.recording.recorder import Recorder
@@ -20,11 +24,6 @@ logger = logging.getLogger(__name__)
 def record(
     handle: Handle, run: str, tags: Mapping[str, object] | None, **settings: Any
 ) -> Iterator[Recorder]:
-    from mad_store.generators.recording.events import tag_run
-    from mad_store.generators.recording.recorder import Recorder, start
-    from mad_store.log.admission import stamped, standing
-    from mad_store.schemas.events import RunAmended
-
     started = start(run=run, **settings)
     with handle.writer([started, *tag_run(run, tags or {})], [run]) as writer:
         life: dict[tuple[str, str, str], Any] = standing(handle.log.snapshot({run}), [run])

@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mad_store.db.handle import Handle, Selectors
+from mad_store.generators.recording.events import tag_run
+from mad_store.log import compaction, manifest, merging, uniting, verification
+from mad_store.log.snapshot import Log
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.events import RunAmended
 
 if TYPE_CHECKING:
     from ibis import Table
 
 
 def tag(
-    handle: Handle, runs: Selectors, tags: Mapping[str, object] | None = None, *, remove: Sequence[str] = ()
+    handle: Handle, runs: Selectors, tags: Mapping[str, object] | None, *, remove: Sequence[str]
 ) -> Table:
-    from mad_store.generators.recording.events import tag_run
-    from mad_store.schemas.events import RunAmended
-
     remove = [remove] if isinstance(remove, str) else remove
     if not (tags or remove) or set(remove) & set(tags or ()):
         raise MadError("Give tags to set, as in `mad tag RUN --tag arm=debate`, or other tags to --remove.")
@@ -44,9 +45,7 @@ def tag(
     return handle.scope(views.names).runs.select("run", "tags").order_by("run")
 
 
-def retract(handle: Handle, runs: Selectors = None, *, reason: str = "", undo: bool = False) -> Table:
-    from mad_store.schemas.events import RunAmended
-
+def retract(handle: Handle, runs: Selectors, *, reason: str, undo: bool) -> Table:
     if runs:
         names = handle.matching_runs(runs, retracted=undo)
         handle.amend(RunAmended(run=run, kind="retracted", value=None if undo else reason) for run in names)
@@ -57,18 +56,14 @@ def retract(handle: Handle, runs: Selectors = None, *, reason: str = "", undo: b
 
 
 def verify(handle: Handle) -> Table:
-    from mad_store.log.verification import verify
-
-    faults = [fault._asdict() for fault in verify(handle.log)]
+    faults = [fault._asdict() for fault in verification.verify(handle.log)]
     # On a connection of its own, since one that has queried the store rereads it before every result.
     return Handle(handle.path).table(faults, {"file": "string", "runs": "array<string>", "fault": "string"})
 
 
 def compact(handle: Handle) -> Table:
-    from mad_store.log.compaction import compact
-
     before = handle.log.existing().manifest
-    compact(handle.path, force=True)
+    compaction.compact(handle.path, force=True)
     states = {"before": before, "after": handle.log.existing().manifest}
     return handle.table(
         [
@@ -89,9 +84,6 @@ def merge(
     rename: Mapping[str, str] | None = None,
     leave_out: str | Sequence[str] = (),
 ) -> Table:
-    from mad_store.log import manifest, merging, uniting
-    from mad_store.log.snapshot import Log
-
     leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
     if (rename or leave_out) and not others:
         raise MadError("--rename and --leave-out apply to other stores. Name one, as in `mad merge OTHER`.")

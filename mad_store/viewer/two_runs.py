@@ -17,7 +17,7 @@ from mad_store.viewer.one_run import opening
 from mad_store.viewer.source import Listing, Problems
 
 if TYPE_CHECKING:
-    from mad_store.ops.reading import Review
+    from mad_store.ops.diffing import Review
 
 _CHANGES = {"fixed": ("+ fixed", "green"), "broken": ("- broken", "red")}
 
