@@ -16,7 +16,7 @@ from mad_store.analysis.stats.pairing import Arm, Matched, check_columns, key_of
 from mad_store.analysis.stats.settings import as_numbers, as_text, differences, in_words
 from mad_store.analysis.stats.summary import summarise
 from mad_store.analysis.stats.values import Row, Source
-from mad_store.ops import sides
+from mad_store.ops import matching
 from mad_store.ops.measuring import Data, data_arms, result
 from mad_store.schemas.errors import MadError, listed, near
 from mad_store.schemas.functions import Spec
@@ -56,7 +56,7 @@ def compare(
             "--by-cell tests nothing, so --cluster and --bootstrap have no bearing. Leave them out."
         )
     if data is None:
-        firsts, seconds = sides.select(
+        firsts, seconds = matching.select(
             handle, (a, b), metric, options, split=by, named=named, match=match or "question"
         )
     else:
@@ -76,7 +76,7 @@ def compare(
     if one is other:
         twice = [each.a for each in asked if each.a == each.b]
         warn_about(twice, "on both sides of a pair, where the difference is always 0")
-    pairs = sides.comparable(one, other, asked, metric, options)
+    pairs = matching.comparable(one, other, asked, metric, options)
     if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
         log.info("The sides differ in: %s.", in_words(differing))
     if by_cell:
@@ -94,7 +94,7 @@ def compare(
         note, unpaired = row.pop("note"), sum(_serves(own, group) for _, own in alone)
         note = "; ".join(filter(None, (note, paired.unmatched(compared)))) or None
         row |= comparison.fairness(compared) | {"note": note, "unpaired": unpaired}
-        rows[group] = row | comparison.changes(compared) | sides.unit(one)
+        rows[group] = row | comparison.changes(compared) | matching.unit(one)
     significance.add_holm(list(rows.values()))
     return result(handle, by, list(rows.items()))
 
@@ -106,7 +106,7 @@ def _serves(own: pairing.Key, group: pairing.Key) -> bool:
 def _cell_row(a: Source, b: Source, pair: Matched) -> Row:
     runs = {"run_a": a.run(pair.a), "run_b": b.run(pair.b)}
     means = {"mean_a": pair.means[0], "mean_b": pair.means[1], "delta": pair.means[1] - pair.means[0]}
-    return runs | means | comparison.changes(Comparison(a, b, [pair])) | sides.unit(a)
+    return runs | means | comparison.changes(Comparison(a, b, [pair])) | matching.unit(a)
 
 
 def _cells(
@@ -120,7 +120,7 @@ def _cells(
     named: Sequence[str],
 ) -> Arm:
     if data is None:
-        return sides.select(handle, [runs], metric, options, split=split, named=named)[0]
+        return matching.select(handle, [runs], metric, options, split=split, named=named)[0]
     return data_arms(data, metric, [*split, *named], [runs], options)[0]
 
 
@@ -133,8 +133,8 @@ def _having(arm: Arm, column: str) -> Arm:
 
 
 def _valued(arm: Arm, metric: Spec, options: Mapping[str, Any]) -> Arm:
-    sides.measure([arm], options)
-    name, values = sides.metric_name(arm.source, metric), arm.source.values
+    matching.measure([arm], options)
+    name, values = matching.metric_name(arm.source, metric), arm.source.values
     if not any(cell in values for cell in arm.names):
         raise MadError(f"No cell has a value for {name}. Choose another --metric, or other runs.")
     return arm.keeping(values.__contains__, f"without a value for {name} left out")
@@ -206,12 +206,12 @@ def summary(
     if note := paired.unmatched(every):
         log.warning("%s%s.", note[0].upper(), note[1:])
     lower = isinstance(source, Runs) and source.metric.lower_is_better
-    name = sides.metric_name(source, metric)
+    name = matching.metric_name(source, metric)
     entries = summarise(
         kept, pairs, metric=name, rows=rows, pair=pair, lower_is_better=lower, bootstrap=bootstrap
     )
     return result(
-        handle, [rows, columns], [((row, arm), entry | sides.unit(source)) for row, arm, entry in entries]
+        handle, [rows, columns], [((row, arm), entry | matching.unit(source)) for row, arm, entry in entries]
     )
 
 

@@ -18,7 +18,7 @@ from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.pairing import Pair
 from mad_store.analysis.stats.settings import differences
 from mad_store.analysis.stats.values import Row
-from mad_store.ops import sides
+from mad_store.ops import matching
 from mad_store.ops.measuring import result, schema_of
 from mad_store.ops.showing import MESSAGES, Problem, find_problems, keeping
 from mad_store.schemas.errors import MadError, listed
@@ -88,7 +88,7 @@ class _Votes:
 
 
 def _votes(handle: Handle, a: str, b: str, *, match: Match | None, **options: Any) -> _Votes:
-    arms = sides.select(handle, (a, b), "accuracy", options, match=match or "question")
+    arms = matching.select(handle, (a, b), "accuracy", options, match=match or "question")
     for selector, arm in zip((a, b), arms, strict=True):
         if len(arm.names) != 1:
             raise MadError(
@@ -98,7 +98,7 @@ def _votes(handle: Handle, a: str, b: str, *, match: Match | None, **options: An
     (first, [run_a]), (second, [run_b]) = arms
     assert isinstance(first, Runs) and isinstance(second, Runs)
     first.partners = second.partners = [run_a, run_b]
-    [pair] = sides.matched(first, second, [Pair(run_a, run_b)], options)
+    [pair] = matching.matched(first, second, [Pair(run_a, run_b)], options)
     for source, run in ((first, run_a), (second, run_b)):
         if run not in source.values:
             raise MadError(
@@ -106,7 +106,7 @@ def _votes(handle: Handle, a: str, b: str, *, match: Match | None, **options: An
                 f"See mad vote {run}."
             )
     if pair is None:
-        raise MadError(f"{run_a} and {run_b} have no scored problem in common. {sides.HOW_PROBLEMS_PAIR}")
+        raise MadError(f"{run_a} and {run_b} have no scored problem in common. {matching.HOW_PROBLEMS_PAIR}")
     return _Votes(Comparison(first, second, [pair]), first, second)
 
 
@@ -126,7 +126,7 @@ def diff(
         of_votes = {"problem": problem, "by_problem": by_problem, "prompts": prompts, "match": match}
         refuse_unused([], given(of_votes), "a diff by --metric")
         [first], [second] = (handle.scope(side).one("Each side of diff").names for side in (a, b))
-        row = sides.tested(sides.side_by_side(handle, [(first, second)], metric, **options), metric)
+        row = matching.tested(matching.side_by_side(handle, [(first, second)], metric, **options), metric)
         return result(handle, ["run_a", "run_b"], [((first, second), row)])
     if problem is not None and by_problem:
         raise MadError("--problem reads one problem and --by-problem lists them all. Give one of the two.")

@@ -12,7 +12,7 @@ import numpy as np
 from mad_store.analysis.measures.forks import controls, followed
 from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.values import Floats, Problems
-from mad_store.ops import sides
+from mad_store.ops import matching
 from mad_store.ops.measuring import find, result
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
@@ -40,7 +40,7 @@ class _Fork(NamedTuple):
         if self.judges and not find(metric, {}).votes:
             raise MadError(f"{self.name} only adds a judge, which changes just the vote. Ask for accuracy.")
         baseline = {"rule_a": "plurality"} if self.judges else {}
-        return sides.side_by_side(handle, self.pairs, metric, **options, **baseline)
+        return matching.side_by_side(handle, self.pairs, metric, **options, **baseline)
 
 
 def effect(
@@ -59,7 +59,7 @@ def effect(
             if rival:
                 compared = _between(rival.compared(handle, name, own), compared)
             baseline = rival.name if rival else "plurality" if fork.judges else "control"
-            row = {"against": baseline} | sides.tested(compared, name)
+            row = {"against": baseline} | matching.tested(compared, name)
             if any(one.judges and one.picked for one in both):
                 note = "no p: the problems were picked by the outcome of these very turns"
                 row |= {"p": None, "detectable": None, "note": note}

@@ -7,7 +7,7 @@ from scipy import stats
 
 from mad_store import MadError
 from mad_store.db.handle import Handle
-from mad_store.ops import sides
+from mad_store.ops import matching
 from tests.plain_loops import assert_rows
 from tests.scripted import script
 from tests.statistics_data import add_run, random_answers, record, rows, run_events
@@ -184,7 +184,7 @@ def test_the_repeats_of_a_problem_are_one_cluster(store):
     said = {(arm, repeat): random_answers(draw, [0.5]) for arm in "ab" for repeat in range(3)}
     handle.ingest(event for (arm, n), answers in said.items() for event in run_events(f"{arm}{n}", answers))
     a, b = ([sum(said[arm, n][key] == ["A"] for n in range(3)) / 3 for key in range(20)] for arm in "ab")
-    compared = sides.side_by_side(handle, [(f"a{n}", f"b{n}") for n in range(3)], "accuracy")
-    found, expected = sides.tested(compared, "accuracy"), stats.ttest_rel(b, a)
+    compared = matching.side_by_side(handle, [(f"a{n}", f"b{n}") for n in range(3)], "accuracy")
+    found, expected = matching.tested(compared, "accuracy"), stats.ttest_rel(b, a)
     assert (found["problems"], found["p"]) == (20, pytest.approx(expected.pvalue))
     assert (found["ci_low"], found["ci_high"]) == pytest.approx(expected.confidence_interval())

@@ -1,4 +1,4 @@
-"""The two sides of a comparison: selecting their cells, measuring them, and matching their problems."""
+"""What every comparison of A with B starts from: selecting cells, measuring them, and matching problems."""
 
 from __future__ import annotations
 
