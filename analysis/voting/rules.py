@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from ibis import Table
     from ibis.expr.types import NumericValue
 
+_STATED = r"(?is).*\bconfidence(?:[ _]level| score)?(?: is| of)?[\s:=*_\"]*(\d*\.?\d+) ?(?:(%)|/ ?(\d+))?"
+
 
 class Count(NamedTuple):
     """How ballots count. Each part is an expression over the ballots, or a constant."""
@@ -105,6 +107,21 @@ def confidence(ballots: Table) -> NumericValue:
     return ballots.confidence
 
 
+def stated_confidence(ballots: Table) -> NumericValue:
+    """Each ballot weighs by the confidence that its turn states last, as in ReConcile.
+
+    A confidence of 1 weighs 1. From 0.9 it weighs 0.8, from 0.8 it weighs 0.5, and above 0.6 it weighs 0.3.
+    Any other, or none, weighs 0.1. It may be written as 0.9, 90% or 9/10.
+    """
+    import ibis
+
+    said = ballots.completion.re_replace("(?s).*</think>", "")
+    number, percent, scale = (said.re_extract(_STATED, group) for group in (1, 2, 3))
+    sure = number.try_cast(float) / (percent == "").ifelse(scale.try_cast(float).fill_null(1), 100)
+    sure = (sure <= 1).ifelse(sure, 0)
+    return ibis.cases((sure == 1, 1), (sure >= 0.9, 0.8), (sure >= 0.8, 0.5), (sure > 0.6, 0.3), else_=0.1)
+
+
 def best_of(ballots: Table, label: str) -> Count:
     """The ballot with the highest value of a label wins, such as a reward model's score.
 
@@ -146,7 +163,7 @@ RULES: dict[str, Callable[..., Any]] = {
     rule.__name__.replace("_", "-"): rule
     for rule in (
         *(plurality, majority, unanimous, at_least),
-        *(accuracy, log_odds, log_odds_multiclass, dawid_skene, confidence, best_of),
-        *(all_rounds, judge, oracle),
+        *(accuracy, log_odds, log_odds_multiclass, dawid_skene),
+        *(confidence, stated_confidence, best_of, all_rounds, judge, oracle),
     )
 }

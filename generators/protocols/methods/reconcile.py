@@ -1,6 +1,7 @@
 """ReConcile (Chen et al.).
 
-Agents state how confident they are, and read the last round's turns grouped by answer.
+Agents state how confident they are, and read the last round's turns grouped by answer. Its vote is
+`stated-confidence`.
 """
 
 from mad_store.generators.protocols.definition import protocol
@@ -20,7 +21,7 @@ TEMPLATES = {
 }
 
 
-@protocol(rounds=4, templates=TEMPLATES)
+@protocol(rounds=4, rule="stated-confidence", templates=TEMPLATES)
 def reconcile(table: Table, until: Until = "consensus") -> Turns:
     last = yield [table.ask(seat, 1, "state") for seat in table.debaters]
     for round in table.rounds[1:]:

@@ -181,3 +181,12 @@ def test_an_arm_s_name_yields_to_the_study_s_protocol(store, monkeypatch, tmp_pa
 def test_a_method_s_early_end_can_be_switched_off(store, monkeypatch, until, turns):
     taken, _ = run(store, monkeypatch, lambda model, request: "Answer: 1", protocol="reconcile", until=until)
     assert len(taken["0"]) == turns
+
+
+def test_reconcile_votes_by_stated_confidence(store, monkeypatch):
+    """One agent at 0.95 weighs 0.8 in the paper's table, and two at 0.7 weigh 0.3 each."""
+    said = {"a": "Answer: 1\nConfidence: 0.7", "b": "Answer: 2\nConfidence: 0.95"}
+    run(store, monkeypatch, lambda model, _: said[model], protocol="reconcile", models=["a", "a", "b"])
+    assert store.vote(by_problem=True).answer.to_list() == ["2"]
+    assert store.sql("FROM votes WHERE final").answer.to_list() == ["2"]
+    assert store.vote(rule="plurality", by_problem=True).answer.to_list() == ["1"]
