@@ -197,7 +197,7 @@ class Planner:
             (*repeated(roster, design.agents), *seats[size:]),
             design.rounds,
             agents=design.agents,
-            rule=None if design.protocol.judged else design.protocol.defaults.rule,
+            rule=stored.rule if stored and not origin else design.protocol.rule,
             irregular=outline.irregular or bool(origin and stored and stored.irregular),
             task=name,
             planned=len(task.problems),
