@@ -15,39 +15,38 @@ from typer.core import TyperCommand, TyperGroup
 from mad_store import __version__
 from mad_store.schemas.errors import MadError
 
-_MODULES = {
-    "generating": ("run",),
-    "forking": ("fork", "effect"),
-    "importing": ("import", "export"),
-    "reading": ("runs", "show", "diff", "sql"),
-    "viewing": ("view",),
-    "voting": ("vote", "curve", "stopping", "assemble"),
-    "measures": ("measure",),
-    "dynamics": ("flips", "rounds", "influence", "rescue", "audit", "cost"),
-    "statistics": ("compare", "trend", "fit", "summary"),
-    "reporting": ("report",),
-    "designing": ("personas", "teams"),
-    "judging": ("judge", "factuality"),
-    "labelling": ("label", "agreement"),
-    "reparsing": ("reparse",),
-    "upkeep": ("tag", "retract", "verify", "compact", "merge", "example"),
+_SECTIONS = {
+    "Add runs": {
+        "generating": "run",
+        "forking": "fork",
+        "importing": "import",
+        "voting": "assemble",
+        "upkeep": "example",
+    },
+    "Plan": {"designing": "personas teams"},
+    "Read": {"reading": "runs show view diff sql"},
+    "Vote": {"voting": "vote curve stopping"},
+    "Measure": {
+        "measures": "measure",
+        "dynamics": "flips rounds influence rescue audit cost",
+        "judging": "factuality",
+    },
+    "Test and report": {
+        "statistics": "compare trend fit summary",
+        "forking": "effect",
+        "reporting": "report",
+    },
+    "Add to stored turns": {"labelling": "label agreement reparse", "judging": "judge"},
+    "Keep the store": {"upkeep": "tag retract merge verify compact", "importing": "export"},
 }
-"""Each module of this package, and the commands that it defines as functions of the same name."""
+"""The sections of `mad --help`. In each, modules of this package and the commands that they define."""
 
-COMMANDS = {command: module for module, commands in _MODULES.items() for command in commands}
-
-
-_JOBS = {
-    "Add runs": ("run", "fork", "import", "assemble", "example"),
-    "Plan": ("personas", "teams"),
-    "Read": ("runs", "show", "view", "diff", "sql"),
-    "Vote": ("vote", "curve", "stopping"),
-    "Measure": ("measure", "flips", "rounds", "influence", "rescue", "audit", "cost", "factuality"),
-    "Test and report": ("compare", "effect", "trend", "fit", "summary", "report"),
-    "Add to stored turns": ("label", "agreement", "judge", "reparse"),
-    "Keep the store": ("tag", "retract", "export", "merge", "verify", "compact"),
+COMMANDS = {
+    name: module
+    for section in _SECTIONS.values()
+    for module, names in section.items()
+    for name in names.split()
 }
-"""The sections of `mad --help`."""
 
 
 def function(command: str) -> Callable[..., None]:
@@ -102,10 +101,10 @@ class Commands(TyperGroup):
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, COMMANDS))
-        for job, names in _JOBS.items():
-            with formatter.section(job):
-                listed = (name for name in names if name in COMMANDS)
-                formatter.write_dl([(name.ljust(width), _first_line(function(name))) for name in listed])
+        for title, section in _SECTIONS.items():
+            with formatter.section(title):
+                names = " ".join(section.values()).split()
+                formatter.write_dl([(name.ljust(width), _first_line(function(name))) for name in names])
 
 
 app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)

@@ -1,21 +1,24 @@
-"""`mad run`."""
+"""`mad run`, and the flags of every command that loads a model."""
 
 from __future__ import annotations
 
-import inspect
 import json
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from msgspec.inspect import BoolType, DictType, FloatType, IntType, ListType, NoneType, type_info
 
-from mad_store.cli.options import Format, FormatOption, StoreOption, open_store, pairs
+from mad_store.cli.flags import Flag, command, pairs
+from mad_store.cli.progress import progress_bar
+from mad_store.db.handle import fetch_all
+from mad_store.display.output import Format, emit
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.run_options import RunOptions, described, flag_of
+from mad_store.store import Store
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -23,38 +26,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-Text = str | None
-Texts = list[str] | None
-Number = int | None
-_KINDS: dict[type, Any] = {
-    ListType: Texts,
-    DictType: Texts,
-    IntType: Number,
-    FloatType: float | None,
-    BoolType: bool,
-}
-
-
-def _option(key: str) -> Any:
-    meta = described(key)
-    return typer.Option(flag_of(key), metavar=(meta.extra or {})["metavar"] or None, help=meta.description)
-
-
-ContextOption = Annotated[Number, _option("context")]
-EngineOption = Annotated[Text, _option("engine")]
-BaseUrlOption = Annotated[Texts, _option("base_url")]
-ApiKeyEnvOption = Annotated[Text, _option("api_key_env")]
-EngineOptionsOption = Annotated[Texts, _option("engine_options")]
-TemplateOptionsOption = Annotated[Texts, _option("template_options")]
-ShardOption = Annotated[
-    str, typer.Option("--shard", metavar="I/N", help="Do part I of N of the problems. I counts from 0.")
-]
-RayOption = Annotated[
-    Text, typer.Option("--ray", metavar="ADDRESS", help="Run local engines on this Ray cluster.")
-]
-
-
-def settings(flag: str, texts: list[str] | None) -> dict[str, Any]:
+def _settings(flag: str, texts: list[str]) -> dict[str, Any]:
     """Read a repeated KEY=VALUE flag, whose values are JSON or else text."""
     from mad_store.generators.inputs.files import shallow, too_deep
 
@@ -70,49 +42,43 @@ def settings(flag: str, texts: list[str] | None) -> dict[str, Any]:
     return {key: value(text) for key, text in pairs(flag, texts).items()}
 
 
-def _temperature(text: str | None) -> float | str | None:
+def _temperature(flag: str, text: str) -> float | str:
     try:
-        return text if text is None or text == "spread" else float(text)
+        return text if text == "spread" else float(text)
     except ValueError:
-        raise MadError(f'--temperature takes a number or "spread", not "{text}".') from None
+        raise MadError(f'{flag} takes a number or "spread", not "{text}".') from None
 
 
-def shard_of(text: str) -> tuple[int, int]:
+def _shard(flag: str, text: str) -> tuple[int, int]:
     if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())):
-        raise MadError(f'--shard takes I/N, with I counting from 0, such as 0/4. "{text}" is not that.')
+        raise MadError(f'{flag} takes I/N, with I counting from 0, such as 0/4. "{text}" is not that.')
     return int(found[1]), int(found[2])
 
 
-def _with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each of a run's options, after its first argument."""
-    first, *own, _ = inspect.signature(command, eval_str=True).parameters.values()
-    flags = []
+def _run_flags() -> Iterator[Flag]:
+    kinds = {ListType: list[str], DictType: list[str], IntType: int, FloatType: float, BoolType: bool}
+    readers: dict[str, Any] = {"tags": pairs, "temperature": _temperature}
+    readers |= {"engine_options": _settings, "template_options": _settings}
     for field in type_info(RunOptions).fields:  # type: ignore[attr-defined]
-        bare = field.type.type
-        kinds = {type(one) for one in getattr(bare, "types", [bare])} - {NoneType}
-        kind = _KINDS.get(kinds.pop(), Text) if len(kinds) == 1 else Text
-        flags.append(
-            first.replace(
-                name=field.name,
-                annotation=Annotated[kind, _option(field.name)],
-                default=False if kind is bool else None,
-            )
-        )
-    command.__signature__ = inspect.Signature([first, *flags, *own])  # type: ignore[attr-defined]
-    command.__annotations__ = {}
-    return command
+        about, bare = described(field.name), field.type.type
+        types = {type(one) for one in getattr(bare, "types", [bare])} - {NoneType}
+        kind = kinds.get(types.pop(), str) if len(types) == 1 else str
+        usage = f"{flag_of(field.name)} {(about.extra or {})['metavar']}"
+        yield Flag(usage, about.description, kind, field.name, readers.get(field.name))
 
 
-@_with_run_options
-def run(
-    study: Annotated[Path | None, typer.Argument(metavar="STUDY.toml", help="A study file.")] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan. Write nothing.")] = False,
-    shard: ShardOption = "0/1",
-    ray: RayOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+OF_RUN = {flag.parameter: flag for flag in _run_flags()}
+DRY_RUN = Flag("--dry-run", "Show the plan. Write nothing.", bool)
+_CLUSTER = (
+    Flag("--shard I/N", "Do part I of N of the problems. I counts from 0.", read=_shard),
+    Flag("--ray ADDRESS", "Run local engines on this Ray cluster."),
+)
+_OF_ENGINE = ("context", "engine", "base_url", "api_key_env", "engine_options", "template_options")
+ENGINE = (*(OF_RUN[name] for name in _OF_ENGINE), *_CLUSTER)
+
+
+@command(Flag("STUDY.toml", "A study file.", Path, "study"), *OF_RUN.values(), DRY_RUN, *_CLUSTER)
+def run(store: Store, format: Format, **given: Any) -> None:
     """Generate and record a run, or a whole study.
 
     The same command again generates only what is missing, so it is safe to stop at any time.
@@ -127,27 +93,14 @@ def run(
       mad run study.toml --dry-run
       mad run study.toml --shard 0/8
     """
-    options["tags"], options["temperature"] = (
-        pairs("--tag", options["tags"]),
-        _temperature(options["temperature"]),
-    )
-    for key in ("engine_options", "template_options"):
-        options[key] = settings(flag_of(key), options[key])
-    part = shard_of(shard)
-    from mad_store.cli.progress import progress_bar
-
     with progress_bar("turns") as progress:
-        table = open_store(store).run(
-            study, dry_run=dry_run, shard=part, ray=ray, progress=progress, **options
-        )
-    show_turns(table, format, dry_run=dry_run)
+        table = store.run(progress=progress, **given)
+    show_turns(table, format, dry_run=given["dry_run"])
 
 
 def show_turns(table: Table, format: Format, *, dry_run: bool) -> list[dict[str, Any]]:
     """Print each run's turns, and fail if some are missing."""
-    from mad_store.display.output import emit
-
-    rows = table.to_pyarrow().to_pylist()
+    rows = fetch_all(table)
     unasked = [key for key in ("scripted", "edited") if any(row[key] for row in rows)]
     counts = ("generate", "generated", "shared", *unasked, "stored", "failed")
     emit(rows, format, columns=("run", "turns", *counts, "window_needed", "window"))

@@ -1,58 +1,31 @@
-"""mad label, mad agreement."""
-
-from __future__ import annotations
+"""The commands that add to stored turns: `mad label`, `agreement` and `reparse`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Argument, Option
+from mad_store.cli.flags import RUNS, Flag, command, items
+from mad_store.cli.generating import ENGINE
+from mad_store.cli.progress import progress_bar
+from mad_store.display.output import Format, emit
+from mad_store.store import Store
 
-from mad_store.cli.generating import (
-    ApiKeyEnvOption,
-    ContextOption,
-    EngineOption,
-    EngineOptionsOption,
-    RayOption,
-    ShardOption,
-    TemplateOptionsOption,
-    settings,
-    shard_of,
+
+@command(
+    RUNS,
+    Flag("--name NAME", "The label, which becomes a column of turns."),
+    Flag("--from FILE", "A table of run, problem, agent, round and NAME.", Path),
+    Flag("--function FILE.py:F", "A function from a list of turns to a list of values."),
+    Flag("--batch N", "The turns in each call of the function. Default: 64.", int),
+    Flag("--model M", "A model to ask about each turn."),
+    Flag("--prompt TEXT", "The question that the model is asked."),
+    Flag("--choices A,B", "The replies that it picks from. Default: yes,no.", list[str], read=items),
+    Flag("--round N", "Label this round only.", int),
+    Flag("--max-tokens T", "The cap on a reply. Default: 4096.", int),
+    Flag("--temperature X", "The model's temperature. Default: 0.", float),
+    *ENGINE,
+    Flag("--base-url URL", "An OpenAI-compatible server."),
 )
-from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, columns, open_store
-from mad_store.display.output import emit
-
-
-def label(
-    name: Annotated[
-        str, Option("--name", metavar="NAME", help="The label, which becomes a column of turns.")
-    ],
-    runs: RunsArgument = None,
-    from_: Annotated[
-        Path | None, Option("--from", metavar="FILE", help="A table of run, problem, agent, round and NAME.")
-    ] = None,
-    function: Annotated[
-        str | None, Option(metavar="FILE.py:F", help="A function from a list of turns to a list of values.")
-    ] = None,
-    batch: Annotated[int | None, Option(metavar="N", help="Turns in each call of it. Default: 64.")] = None,
-    model: Annotated[str | None, Option(metavar="M", help="A model to ask about each turn.")] = None,
-    prompt: Annotated[str | None, Option(metavar="TEXT", help="The question that it is asked.")] = None,
-    choices: Annotated[
-        list[str] | None, Option(metavar="A,B", help="The answers that it picks from. Default: yes,no.")
-    ] = None,
-    round: Annotated[int | None, Option(metavar="N", help="Label this round only.")] = None,
-    max_tokens: Annotated[int | None, Option(metavar="T", help="The cap on a reply. Default: 4096.")] = None,
-    temperature: Annotated[float | None, Option(metavar="X", help="The model's. Default: 0.")] = None,
-    context: ContextOption = None,
-    engine: EngineOption = None,
-    base_url: Annotated[str | None, Option(metavar="URL", help="An OpenAI-compatible server.")] = None,
-    api_key_env: ApiKeyEnvOption = None,
-    engine_option: EngineOptionsOption = None,
-    template_option: TemplateOptionsOption = None,
-    shard: ShardOption = "0/1",
-    ray: RayOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+def label(store: Store, format: Format, **given: Any) -> None:
     """Attach a number or a text to stored turns.
 
     The values come from a file, from your function, or from a model that is asked about each turn. The same
@@ -64,44 +37,18 @@ def label(
       mad label arm=sample --name reward --function score.py:reward
       mad label debate --name defers --model Qwen/Qwen3-8B --prompt "Does it defer to a peer?"
     """
-    from mad_store.cli.progress import progress_bar
-
     with progress_bar("turns") as progress:
-        result = open_store(store).label(
-            runs,
-            name=name,
-            from_=from_,
-            function=function,
-            batch=batch,
-            model=model,
-            prompt=prompt,
-            choices=columns(choices) if choices else None,
-            round=round,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            context=context,
-            engine=engine,
-            base_url=base_url,
-            api_key_env=api_key_env,
-            engine_options=settings("--engine-option", engine_option),
-            template_options=settings("--template-option", template_option),
-            shard=shard_of(shard),
-            ray=ray,
-            progress=progress,
-        )
+        result = store.label(progress=progress, **given)
     emit(result, format)
 
 
-def agreement(
-    a: Annotated[str, Argument(metavar="A", help="A label.")],
-    b: Annotated[str, Argument(metavar="B", help="Another label.")],
-    runs: RunsArgument = None,
-    by: Annotated[
-        list[str] | None, Option(metavar="COLS", help="A row for each value of these columns of turns.")
-    ] = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+@command(
+    Flag("A", "A label."),
+    Flag("B", "Another label."),
+    RUNS,
+    Flag("--by COLS", "A row for each value of these columns of turns.", list[str], read=items),
+)
+def agreement(store: Store, format: Format, **given: Any) -> None:
     """Give Cohen's kappa between two labels.
 
     It compares the turns that have both, and counts copies of a turn once.
@@ -111,4 +58,34 @@ def agreement(
       mad agreement defers defers_by_hand
       mad agreement defers defers_by_hand arm=debate --by round
     """
-    emit(open_store(store).agreement(a, b, runs, by=columns(by)), format, percent=("agreement",))
+    emit(store.agreement(**given), format, percent=("agreement",))
+
+
+@command(
+    RUNS,
+    Flag("--function FILE.py:NAME", "Your own parser, from a completion to an answer or None."),
+    Flag("--kind KIND", "Which open answers are equal: math, exact or FILE.py:NAME."),
+    Flag("--name NAME", "The reading's name. Default: the parser's, with its version."),
+    Flag("--parser NAME", "Put this stored reading back in force instead."),
+    Flag("--dry-run", "Show the changes and store nothing.", bool),
+    Flag("--by-turn", "A row per changed answer.", bool),
+)
+def reparse(store: Store, format: Format, **given: Any) -> None:
+    """Read the stored answers again, with a newer or own parser.
+
+    The new reading is added and put in force; --parser on any analysis still reaches the old one.
+    Accuracy is the vote's under each run's default rule. Fixed and broken count turns.
+
+    \b
+    Examples:
+      mad reparse --function strict.py:read --dry-run --by-turn
+      mad reparse 'gsm8k-*' --function strict.py:read --name strict
+      mad reparse --parser mad-2
+    """
+    shown = (
+        ("run", "problem", "agent", "round", "before", "after", "gold", "how")
+        if given["by_turn"]
+        else ("run", "turns", "changed", "fixed", "broken", "accuracy_before", "accuracy", "delta")
+    )
+    rates = ("accuracy_before", "accuracy")
+    emit(store.reparse(**given), format, percent=rates, points=("delta",), columns=shown)

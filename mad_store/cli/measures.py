@@ -1,70 +1,36 @@
-"""mad measure, and the options and tables that it shares with compare, trend, fit and summary."""
+"""`mad measure`, and the flags that go with a metric."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+from mad_store.cli.flags import RUNS, SOLO, Flag, command
+from mad_store.db.handle import fetch_all
+from mad_store.display.output import EXACT, Format, emit
+from mad_store.schemas import spelling
+from mad_store.store import Store
 
-from mad_store.cli.options import Format, FormatOption, RunsArgument, StoreOption, flags, open_store
+logger = logging.getLogger(__name__)
 
-log = logging.getLogger(__name__)
-
-Row = dict[str, Any]
-
-
-def option(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help)
-
-
-_METRIC = "A metric that `mad measure --help` lists, or FILE.py:FUNCTION."
-ByOption = Annotated[
-    list[str] | None, option("--by", "COLS", "A row for each value of these tags, columns or meta keys.")
-]
-MetricOption = Annotated[str, option("--metric", "METRIC", f"{_METRIC} With --data, any column.")]
-PreferOption = Annotated[
-    str | None,
-    option("--prefer", "max:COL", "Of two runs for one cell, take that with the max: or min: COL."),
-]
-DataOption = Annotated[
-    Path | None,
-    option("--data", "FILE", "Read this CSV or Parquet file, a row per cell, in place of the store."),
-]
-SoloOption = Annotated[
-    list[str] | None,
-    option("--solo", "RUNS", "The solo runs for standalone answers. Default: found in the store."),
-]
-SideOption = Annotated[
-    str | None, option("--side", "MODEL", "Whose influence to measure. Default: the strong side's.")
-]
-JudgesOption = Annotated[
-    list[str] | None, option("--judge", "MODEL", "For precision and recall, use these judges alone.")
-]
+METRIC_HELP = "A metric that `mad measure --help` lists, or FILE.py:FUNCTION."
+OF_METRIC = (
+    SOLO,
+    Flag("--side MODEL", "Whose influence to measure. Default: the strong side's."),
+    Flag("--judge MODEL", "For precision and recall, use these judges alone.", list[str], "judges"),
+)
 
 
-@flags()
-def measure(
-    runs: RunsArgument = None,
-    metric: Annotated[
-        list[str] | None, option("--metric", "METRIC", f"{_METRIC} Repeat for more. Default: accuracy.")
-    ] = None,
-    by: Annotated[
-        list[str] | None,
-        option(
-            "--by",
-            "COLS",
-            "Tags, columns of runs, meta keys or round; for a metric of turns also agent, model, persona, "
-            "role or a label. Default: run.",
-        ),
-    ] = None,
-    solo: SoloOption = None,
-    side: SideOption = None,
-    judges: JudgesOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    RUNS,
+    Flag("--metric METRIC", f"{METRIC_HELP} Repeat for more. Default: accuracy.", list[str]),
+    Flag(
+        "--by COLS",
+        "Tags, columns of runs, meta keys or round; for a metric of turns also agent, model, persona, "
+        "role or a label. Default: run.",
+        list[str],
+    ),
+    *OF_METRIC,
+)
+def measure(store: Store, format: Format, **given: Any) -> None:
     """Average any metric by any column, with its interval.
 
     The mean is of the last round, unless round is in --by. The interval allows for problems that recur.
@@ -75,14 +41,9 @@ def measure(
       mad measure arm=debate --metric turn_accuracy --metric entropy --by round
       mad measure --metric mine.py:hedges --by model --where "level >= 4"
     """
-    from mad_store.display.output import emit
-    from mad_store.schemas import spelling
-
-    found = open_store(store).measure(
-        runs, metric=metric or "accuracy", by=by, solo=solo, side=side, judges=judges, **options
-    )
-    rows = rows_of(found)
-    if format in ("json", "csv"):
+    found = store.measure(**given)
+    rows = fetch_all(found)
+    if format in EXACT:
         return emit(rows, format)
     numbers, shares = ("value", "ci_low", "ci_high", "chance"), [row for row in rows if is_share(row)]
     shown = [name for name in found.columns if name != "unit"]
@@ -90,7 +51,7 @@ def measure(
     if any(
         0 <= row["value"] <= 1 and (row["ci_low"] < -1e-9 or row["ci_high"] > 1 + 1e-9) for row in bounded
     ):
-        log.info(
+        logger.info(
             "An interval passes 0% or 100%: its row has too few problems for a t interval to fit the scale."
         )
     if len(shares) in (0, len(rows)):
@@ -101,32 +62,5 @@ def measure(
     return emit(rows, format, columns=shown)
 
 
-def rows_of(table: Any) -> list[Row]:
-    from mad_store.db.handle import fetch_all
-
-    return fetch_all(table)
-
-
-def is_share(row: Row) -> bool:
+def is_share(row: dict[str, Any]) -> bool:
     return row["unit"] in ("share", "difference of shares")
-
-
-def emit_sections(
-    rows: list[Row], format: Format, keys: Sequence[str], sections: Mapping[str, Sequence[str]], *, rate: bool
-) -> None:
-    """A table for each section that has something to show. `json` and `csv` carry them all in one."""
-    from mad_store.display.output import emit
-
-    if format in ("json", "csv"):
-        return emit(rows, format)
-    shares = ["overflow_a", "overflow_b", "truncated_a", "truncated_b"] + rate * ["mean_a", "mean_b"]
-    points = rate * ["delta", "ci_low", "ci_high", "detectable", "boot_low", "boot_high", "delta_unaffected"]
-    for place, (title, names) in enumerate(sections.items()):
-        known = [name for name in names if any(row.get(name) is not None for row in rows)]
-        if known:
-            print(end="\n" * bool(place))
-            shown = [
-                name for name in names if name in known or name in ("p", *shares, "tokens_a", "tokens_b")
-            ]
-            emit(rows, format, columns=[*keys, *shown], percent=shares, points=points, title=title)
-    return None

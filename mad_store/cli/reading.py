@@ -1,41 +1,33 @@
-"""`mad runs`, `show`, `diff` and `sql`."""
+"""`mad runs`, `show`, `view`, `diff` and `sql`."""
 
 import io
 import logging
 import sys
 from pathlib import Path
 from select import select
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import typer
-
-from mad_store.cli.measures import SoloOption
-from mad_store.cli.options import (
-    FormatOption,
-    RunsArgument,
-    StoreOption,
-    columns,
-    complete_run,
-    flags,
-    open_store,
-)
-from mad_store.display import terminal
-from mad_store.display.output import emit
+from mad_store.cli.flags import RUNS, SHARED, SOLO, Flag, command, items
+from mad_store.db.handle import fetch
+from mad_store.display import listing, terminal
+from mad_store.display.effects import show_effects
+from mad_store.display.output import EXACT, Format, emit
 from mad_store.schemas.errors import MadError
+from mad_store.store import Store
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
-FullOption = Annotated[bool, typer.Option("--full", help="Unfold reasoning and all other folded text.")]
-PromptsOption = Annotated[bool, typer.Option("--prompts", help="Show the exact messages that each turn got.")]
+MATCH = Flag(
+    "--match", "Pair problems by their question (the default) or by their id.", Literal["question", "id"]
+)
+_FULL = Flag("--full", "Unfold reasoning and all other folded text.", bool)
+_PROMPTS = Flag("--prompts", "Show the exact messages that each turn got.", bool)
 _SCREEN = 80
 """The width of a screen in a pipe."""
 
 
-def _run_argument(name: str, help: str) -> Any:
-    return typer.Argument(metavar=name, help=help, autocompletion=complete_run)
-
-
-def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOption = "table") -> None:
+@command(RUNS)
+def runs(store: Store, format: Format, **given: Any) -> None:
     """List the runs, with the progress of unfinished ones.
 
     A wide terminal also gets a fork's parent and change, and each run's task, model and tags;
@@ -47,44 +39,32 @@ def runs(runs: RunsArgument = None, store: StoreOption = None, format: FormatOpt
       mad runs 'gsm8k-*' protocol=sample,agents=9
       mad runs status=partial
     """
-    from mad_store.display import listing
-
-    table = open_store(store).runs(runs)
+    table = store.runs(**given)
     if format == "table":
         terminal.page(listing.runs(table))
     else:
         emit(table, format, columns=(*listing.ALWAYS, "task", "model", "tags"))
 
 
-@flags(round="The round whose vote --only reads. Default: each problem's last.")
-def show(
-    run: Annotated[str, _run_argument("RUN", "The run.")],
-    problem: Annotated[
-        str | None, typer.Argument(metavar="PROBLEM", help="A problem's id. Default: all.")
-    ] = None,
-    only: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="FILTER",
-            help="Keep the problems whose last vote is wrong or right or has ties, that have a harmful or "
-            "corrective flip, or a turn that is overflow, truncated or unparsed. Repeat to require several.",
-        ),
-    ] = None,
-    search: Annotated[
-        str | None,
-        typer.Option(metavar="TEXT", help="Keep the problems that hold this text, in any case, and mark it."),
-    ] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="Show the first N problems.")] = None,
-    grid: Annotated[
-        bool, typer.Option("--grid", help="Show the grids of answers, without the text.")
-    ] = False,
-    prompts: PromptsOption = False,
-    full: FullOption = False,
-    solo: SoloOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    Flag("RUN", "The run.", completes=True),
+    Flag("PROBLEM", "A problem's id. Default: all."),
+    Flag(
+        "--only FILTER",
+        "Keep the problems whose last vote is wrong or right or has ties, that have a harmful or "
+        "corrective flip, or a turn that is overflow, truncated or unparsed. Repeat to require several.",
+        list[str],
+        read=items,
+    ),
+    Flag("--search TEXT", "Keep the problems that hold this text, in any case, and mark it."),
+    Flag("--limit N", "Show the first N problems.", int),
+    Flag("--grid", "Show the grids of answers, without the text.", bool),
+    _PROMPTS,
+    _FULL,
+    SOLO,
+    SHARED["round"]._replace(help="The round whose vote --only reads. Default: each problem's last."),
+)
+def show(store: Store, format: Format, grid: bool, full: bool, **given: Any) -> None:
     """Replay a run: its answers by seat and round, then its turns.
 
     \b
@@ -94,53 +74,45 @@ def show(
       mad show first --search "I was wrong" --grid
       mad show first 7 --prompts --format json
     """
-    from mad_store.db.handle import fetch
-
-    turns = open_store(store).show(
-        run,
-        problem,
-        prompts=prompts,
-        only=columns(only),
-        search=search,
-        limit=limit,
-        solo=solo,
-        **options,
-    )
+    turns = store.show(**given)
     if format == "table":
         from mad_store.display.replay import replay
         from mad_store.display.turns import Look
 
-        terminal.page(replay(fetch(turns), terminal.width(_SCREEN), Look(full, search=search), brief=grid))
+        look = Look(full, search=given.get("search"))
+        terminal.page(replay(fetch(turns), terminal.width(_SCREEN), look, brief=grid))
     else:
         text = () if grid else ("messages", "completion")
         emit(turns, format, columns=("problem", "round", "agent", "answer", "correct", *text))
 
 
-@flags(sides=True)
-def diff(
-    a: Annotated[str, _run_argument("A", "The baseline run.")],
-    b: Annotated[str, _run_argument("B", "The run to compare with it, which may be A again.")],
-    problem: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="Read this problem's two transcripts side by side. Its id is A's."),
-    ] = None,
-    by_problem: Annotated[bool, typer.Option("--by-problem", help="A row per paired problem.")] = False,
-    limit: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Draw this many fixed and this many broken problems.")
-    ] = 10,
-    prompts: PromptsOption = False,
-    full: FullOption = False,
-    match: Annotated[
-        Literal["question", "id"] | None,
-        typer.Option("--match", help="Pair problems by their question (the default) or by their id."),
-    ] = None,
-    metric: Annotated[
-        str | None, typer.Option("--metric", metavar="METRIC", help="Test this metric in place of the vote.")
-    ] = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(RUNS, Flag("--follow", "Keep up with runs that are being written.", bool))
+def view(store: Store, **given: Any) -> None:
+    """Browse runs, problems and transcripts, full screen.
+
+    Enter opens a row and Esc goes back. ? lists the keys, and c gives the command that prints the screen.
+
+    \b
+    Examples:
+      mad view
+      mad view task=gsm8k --rule majority
+      mad view status=partial --follow
+    """
+    store.view(**given)
+
+
+@command(
+    Flag("A", "The baseline run.", completes=True),
+    Flag("B", "The run to compare with it, which may be A again.", completes=True),
+    Flag("--problem ID", "Read this problem's two transcripts side by side. Its id is A's."),
+    Flag("--by-problem", "A row per paired problem.", bool),
+    Flag("--limit N", "Draw this many fixed and this many broken problems.", int),
+    _PROMPTS,
+    _FULL,
+    MATCH,
+    Flag("--metric METRIC", "Test this metric in place of the vote."),
+)
+def diff(store: Store, format: Format, by_problem: bool, full: bool, limit: int = 10, **given: Any) -> None:
     """Review B against A: settings, accuracy, fixed and broken.
 
     Problems pair by their question. The interval is a paired bootstrap, and p is McNemar's exact test.
@@ -153,44 +125,40 @@ def diff(
       mad diff debate debate --rule-b majority
       mad diff imported imported --parser-a source
     """
-    asked = {"a": a, "b": b, "problem": problem, "prompts": prompts, "match": match, **options}
-    from mad_store.db.handle import fetch
-
-    opened = open_store(store)
-    if metric is not None:
-        from mad_store.cli.forking import show_effects
-
-        show_effects(opened.diff(by_problem=by_problem, metric=metric, **asked), format)
-        return
-    if format == "table" and not by_problem:
+    if limit < 0:
+        raise MadError(f"--limit is a number of problems, so at least 0, not {limit}.")
+    if "metric" in given:
+        show_effects(store.diff(by_problem=by_problem, **given), format)
+    elif by_problem:
+        shown = ("problem_a", "answer_a", "correct_a", "answer_b", "correct_b", "change")
+        emit(store.diff(by_problem=True, **given), format, columns=shown)
+    elif format == "table":
         from mad_store.display import review
         from mad_store.display.turns import Look
 
-        found, width = opened.review(limit=limit, **asked), terminal.width(_SCREEN)
-        if problem is None:
-            terminal.page(review.summary(found, width, full=full))
-        else:
+        found, width = store.review(limit=limit, **given), terminal.width(_SCREEN)
+        if "problem" in given:
             terminal.page(review.one_problem(found, width, Look(full)))
-        return
-    table = opened.diff(by_problem=by_problem, **asked)
-    if by_problem:
-        emit(table, format, columns=("problem_a", "answer_a", "correct_a", "answer_b", "correct_b", "change"))
-    elif problem is not None and format in ("markdown", "latex"):
-        emit(_aligned(table), format)
+        else:
+            terminal.page(review.summary(found, width, full=full))
     else:
-        rates, differences = ("accuracy_a", "accuracy_b"), ("delta", "ci_low", "ci_high")
-        shown = ("run_a", "run_b", "paired", "only_a", "only_b", *rates, *differences, "p", "fixed", "broken")
-        [row] = fetch(table)
-        if format in ("markdown", "latex") and row.get("ci_low") == row.get("ci_high"):
-            row |= {"ci_low": None, "ci_high": None}  # An interval without width would read as certainty.
-        emit([row], format, percent=rates, points=differences, columns=shown)
+        [row] = fetch(store.diff(**given))
+        _emit_diff(row, format)
 
 
-def _aligned(table: Any) -> list[dict[str, Any]]:
+def _emit_diff(row: dict[str, Any], format: Format) -> None:
+    if format not in EXACT and "turns_a" in row:
+        emit(_aligned(row), format)
+        return
+    if format not in EXACT and row["ci_low"] == row["ci_high"]:
+        row |= {"ci_low": None, "ci_high": None}  # An interval without width would read as certainty.
+    rates, differences = ("accuracy_a", "accuracy_b"), ("delta", "ci_low", "ci_high")
+    shown = ("run_a", "run_b", "paired", "only_a", "only_b", *rates, *differences, "p", "fixed", "broken")
+    emit([row], format, percent=rates, points=differences, columns=shown)
+
+
+def _aligned(row: dict[str, Any]) -> list[dict[str, Any]]:
     """A row per round and seat, from the turns that a diff of one problem holds."""
-    from mad_store.db.handle import fetch
-
-    [row] = fetch(table)
     key = ("round", "agent", *["step"] * any(turn["step"] for turn in row["turns_a"] + row["turns_b"]))
     places: dict[tuple[int, ...], dict[str, Any]] = {}
     for side in "ab":
@@ -205,19 +173,15 @@ def _read_stdin() -> str:
         sys.stdin.reconfigure(encoding="utf-8", errors="surrogateescape")
     # ssh, cron and subprocesses may leave a pipe open and never write to it.
     if not (sys.stdin.seekable() or select([sys.stdin], [], [], 1)[0]):
-        log.info("Waiting for a query on stdin. `mad sql < /dev/null` lists the views.")
+        logger.info("Waiting for a query on stdin. `mad sql < /dev/null` lists the views.")
     return sys.stdin.read()
 
 
-def sql(
-    query: Annotated[
-        str | None,
-        typer.Argument(metavar="QUERY", help="One SELECT, a file ending in .sql, or - for stdin."),
-    ] = None,
-    file: Annotated[Path | None, typer.Option(metavar="PATH", help="Read the query from this file.")] = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+@command(
+    Flag("QUERY", "One SELECT, a file ending in .sql, or - for stdin."),
+    Flag("--file PATH", "Read the query from this file.", Path),
+)
+def sql(store: Store, format: Format, query: str | None = None, file: Path | None = None) -> None:
     """Run one SELECT on the store, or list its views.
 
     The dialect is DuckDB's. Without a query here or on stdin, the views and their columns are listed.
@@ -228,9 +192,7 @@ def sql(
       mad sql "select run, avg(correct::int) from turns group by all"
       mad sql flips.sql --format csv > flips.csv
     """
-    from mad_store.db.handle import fetch
     from mad_store.db.queries import VIEWS
-    from mad_store.display import listing
 
     if query is not None and file:
         raise MadError("There is a query and a --file. Give one of the two.")
@@ -241,7 +203,7 @@ def sql(
         source = _read_stdin()
     elif source is None and sys.stdin and sys.stdin.readable() and not sys.stdin.isatty():
         source = _read_stdin().strip() or None
-    table = open_store(store).sql(source)
+    table = store.sql(source)
     if source is None and format == "table":
         terminal.page(listing.views(fetch(table), VIEWS))
     else:

@@ -1,52 +1,42 @@
-"""mad compare, trend, fit and summary."""
+"""`mad compare`, `trend`, `fit` and `summary`."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
-import typer
+from mad_store import ops
+from mad_store.cli.flags import RUNS, Flag, command, items
+from mad_store.cli.measures import METRIC_HELP, OF_METRIC, is_share
+from mad_store.cli.reading import MATCH
+from mad_store.db.handle import Handle, fetch_all
+from mad_store.display.output import EXACT, Format, emit
+from mad_store.store import Store
 
-from mad_store.cli import measures
-from mad_store.cli.measures import Row, emit_sections, is_share, option, rows_of
-from mad_store.cli.options import FormatOption, RunsArgument, StoreOption, flags, open_store
-from mad_store.cli.options import columns as split
+Row = dict[str, Any]
+
+_BY = Flag("--by COLS", "A row for each value of these tags, columns or meta keys.", list[str], read=items)
+_DATA = Flag("--data FILE", "Read this CSV or Parquet file, a row per cell, in place of the store.", Path)
+_OF_CELLS = (
+    Flag("--metric METRIC", f"{METRIC_HELP} With --data, any column."),
+    Flag("--prefer max:COL", "Of two runs for one cell, take that with the max: or min: COL."),
+    _DATA,
+    *OF_METRIC,
+)
 
 
-@flags(sides=True)
-def compare(
-    a: Annotated[
-        str, typer.Argument(metavar="A", help="The baseline's runs: a glob or key=value[,key=value].")
-    ],
-    b: Annotated[str, typer.Argument(metavar="B", help="The runs to compare with them.")],
-    pair: Annotated[
-        list[str], option("--pair", "COLS", "Cells that agree on these tags or columns are paired.")
-    ],
-    by: measures.ByOption = None,
-    cluster: Annotated[
-        str | None, option("--cluster", "COL", "Cells with one value of this are not independent.")
-    ] = None,
-    metric: measures.MetricOption = "accuracy",
-    prefer: measures.PreferOption = None,
-    bootstrap: Annotated[
-        bool,
-        typer.Option(
-            "--bootstrap", help="Add the papers' interval, from 10,000 resamples of cells or clusters."
-        ),
-    ] = False,
-    by_cell: Annotated[
-        bool, typer.Option("--by-cell", help="List the pairs of cells and test nothing.")
-    ] = False,
-    match: Annotated[
-        Literal["question", "id"] | None,
-        typer.Option("--match", help="Pair problems by their question (the default) or by their id."),
-    ] = None,
-    data: measures.DataOption = None,
-    solo: measures.SoloOption = None,
-    side: measures.SideOption = None,
-    judges: measures.JudgesOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    Flag("A", "The baseline's runs: a glob or key=value[,key=value]."),
+    Flag("B", "The runs to compare with them."),
+    Flag("--pair COLS", "Cells that agree on these tags or columns are paired.", list[str], read=items),
+    _BY,
+    Flag("--cluster COL", "Cells with one value of this are not independent."),
+    Flag("--bootstrap", "Add the papers' interval, from 10,000 resamples of cells or clusters.", bool),
+    Flag("--by-cell", "List the pairs of cells and test nothing.", bool),
+    MATCH,
+    *_OF_CELLS,
+)
+def compare(store: Store, format: Format, **given: Any) -> None:
     """Test the difference between two arms over paired cells.
 
     delta is B minus A. Its interval and p allow for cells that share problems or turns. The papers' tests
@@ -60,60 +50,34 @@ def compare(
       mad compare order=W-W-S order=S-W-W --pair team,task --metric influence
       mad compare arm=solo arm=debate --pair model --by task --data accuracy.csv
     """
-    rows = rows_of(
-        open_store(store).compare(
-            a,
-            b,
-            pair=pair,
-            by=by,
-            cluster=cluster,
-            metric=metric,
-            prefer=prefer,
-            bootstrap=bootstrap,
-            by_cell=by_cell,
-            match=match,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
+    rows = fetch_all(store.compare(**given))
+    rate, keys = (
+        is_share(rows[0]),
+        list(dict.fromkeys(given.get("by", []) + given["pair"] * given["by_cell"])),
     )
-    rate, keys = is_share(rows[0]), list(dict.fromkeys(split(by) + split(pair) * by_cell))
-    title = f"{metric}: {b} minus {a}" + rate * ", in points"
-    if by_cell:
-        return emit_sections(rows, format, keys, {title: ("mean_a", "mean_b", "delta")}, rate=rate)
+    title = "{metric}: {b} minus {a}".format_map(given) + rate * ", in points"
+    if given["by_cell"]:
+        return _emit_sections(rows, format, keys, {title: ("mean_a", "mean_b", "delta")}, rate=rate)
     tests = ("p_t", "p_wilcoxon", "p_sign", "boot_low", "boot_high")
     budget = ("generations_a", "generations_b", "tokens_a", "tokens_b", "detectable")
     sections = {
         title: ("cells", "mean_a", "mean_b", "delta", "ci_low", "ci_high", "p", "p_holm"),
         "Over cells, as in the papers": ("wins", "ties", "losses", *tests),
-        "Power" if data else "Budget and power": budget,
+        "Power" if "data" in given else "Budget and power": budget,
         "Turns lost": ("overflow_a", "overflow_b", "truncated_a", "truncated_b"),
         "On the problems where neither arm lost a turn": ("unaffected", "delta_unaffected"),
     }
-    return emit_sections(rows, format, keys, sections, rate=rate)
+    return _emit_sections(rows, format, keys, sections, rate=rate)
 
 
-@flags()
-def trend(
-    over: Annotated[
-        str, typer.Argument(metavar="COL", help="A tag or column of numbers, such as rung or rounds.")
-    ],
-    runs: RunsArgument = None,
-    *,
-    within: Annotated[list[str], option("--within", "COLS", "Cells that agree on these are one stratum.")],
-    by: measures.ByOption = None,
-    metric: measures.MetricOption = "accuracy",
-    prefer: measures.PreferOption = None,
-    data: measures.DataOption = None,
-    solo: measures.SoloOption = None,
-    side: measures.SideOption = None,
-    judges: measures.JudgesOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    Flag("COL", "A tag or column of numbers, such as rung or rounds.", name="over"),
+    RUNS,
+    Flag("--within COLS", "Cells that agree on these are one stratum.", list[str]),
+    _BY,
+    *_OF_CELLS,
+)
+def trend(store: Store, format: Format, **given: Any) -> None:
     """Test whether a metric rises with an ordered tag.
 
     rho is the mean of the strata's Spearman correlations. Its interval and p are a t test over the strata.
@@ -123,46 +87,28 @@ def trend(
       mad trend rung --within model --by task
       mad trend rounds arm=debate --within team,task --metric tokens
     """
-    rows = rows_of(
-        open_store(store).trend(
-            over,
-            runs,
-            within=within,
-            by=by,
-            metric=metric,
-            prefer=prefer,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
-    )
     shown = ("strata", "constant", "rising", "falling", "rho", "ci_low", "ci_high", "p", "p_holm", "p_sign")
-    title = f"Spearman correlation of {metric} with {over}"
-    emit_sections(rows, format, split(by), {title: shown}, rate=False)
+    title = "Spearman correlation of {metric} with {over}".format_map(given)
+    _emit_sections(fetch_all(store.trend(**given)), format, given.get("by", []), {title: shown}, rate=False)
 
 
-@flags()
-def fit(
-    formula: Annotated[str, typer.Argument(metavar="FORMULA", help="An lme4 formula, in quotes.")],
-    runs: RunsArgument = None,
-    family: Annotated[
-        Literal["gaussian", "binomial"] | None,
-        typer.Option("--family", help="Default: binomial for the store's correct and flips, else gaussian."),
-    ] = None,
-    level: Annotated[
-        Literal["cell", "problem", "turn"] | None,
-        typer.Option("--level", help="What a row is. Default: the coarsest unit that has every variable."),
-    ] = None,
-    data: measures.DataOption = None,
-    solo: measures.SoloOption = None,
-    side: measures.SideOption = None,
-    judges: measures.JudgesOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    Flag("FORMULA", "An lme4 formula, in quotes."),
+    RUNS,
+    Flag(
+        "--family",
+        "Default: binomial for the store's correct and flips, else gaussian.",
+        Literal["gaussian", "binomial"],
+    ),
+    Flag(
+        "--level",
+        "What a row is. Default: the coarsest unit that has every variable.",
+        Literal["cell", "problem", "turn"],
+    ),
+    _DATA,
+    *OF_METRIC,
+)
+def fit(store: Store, format: Format, formula: str, **given: Any) -> None:
     """Fit a mixed-effects model, as lme4 would.
 
     Variables are tags, columns of runs, meta keys, labels and metrics. Rates are fractions. Text is a factor
@@ -175,53 +121,21 @@ def fit(
       mad fit "correct ~ arm + (1|problem) + (1|model)" --family binomial
       mad fit "Reaction ~ Days + (Days|Subject)" --data sleepstudy.csv
     """
-    from mad_store.db.handle import Handle
-    from mad_store.ops import fitting
-
-    rows = fitting.fit(
-        Handle(store),
-        formula,
-        runs,
-        family=family,
-        level=level,
-        data=data,
-        solo=solo,
-        side=side,
-        judges=judges,
-        **options,
-    )
-    emit_sections(rows, format, ["term"], {formula: ("estimate", "se", "df", "p", "note")}, rate=False)
+    # Not Store.fit: to wrap these rows in a table it imports Ibis, which a fit of --data does not need.
+    rows = ops.fitting.fit(Handle(store.path), formula, **given)
+    _emit_sections(rows, format, ["term"], {formula: ("estimate", "se", "df", "p", "note")}, rate=False)
 
 
-@flags()
-def summary(
-    runs: RunsArgument = None,
-    rows: Annotated[str, option("--rows", "COL", "The tag, column or meta key down the side.")] = "task",
-    columns: Annotated[
-        str | None,
-        option("--columns", "COL", "The one whose values are the arms. Default: arm, else protocol."),
-    ] = None,
-    arms: Annotated[
-        list[str] | None,
-        option("--arms", "VALUES", "The arms to show, the baseline first. Default: solo, the rest."),
-    ] = None,
-    pair: Annotated[
-        list[str] | None, option("--pair", "COLS", "What pairs the arms' cells. Default: team, else model.")
-    ] = None,
-    metric: measures.MetricOption = "accuracy",
-    prefer: measures.PreferOption = None,
-    bootstrap: Annotated[
-        bool,
-        typer.Option("--bootstrap", help="Take the stars from the papers' interval, not from mad compare's."),
-    ] = False,
-    data: measures.DataOption = None,
-    solo: measures.SoloOption = None,
-    side: measures.SideOption = None,
-    judges: measures.JudgesOption = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-    **options: Any,
-) -> None:
+@command(
+    RUNS,
+    Flag("--rows COL", "The tag, column or meta key that gives the rows."),
+    Flag("--columns COL", "The one whose values are the arms. Default: arm, else protocol."),
+    Flag("--arms VALUES", "The arms to show, the baseline first. Default: solo, the rest.", list[str]),
+    Flag("--pair COLS", "What pairs the arms' cells. Default: team, else model.", list[str]),
+    Flag("--bootstrap", "Take the stars from the papers' interval, not from mad compare's.", bool),
+    *_OF_CELLS,
+)
+def summary(store: Store, format: Format, rows: str, **given: Any) -> None:
     """Tabulate tasks by arms, with the best in bold.
 
     A star marks an arm whose 95% interval against the baseline excludes zero. json and csv have a row for
@@ -233,26 +147,8 @@ def summary(
       mad summary arm=debate --columns rounds
       mad summary --data accuracy.csv --bootstrap
     """
-    from mad_store.display.output import emit
-
-    entries = rows_of(
-        open_store(store).summary(
-            runs,
-            rows=rows,
-            columns=columns,
-            arms=arms,
-            pair=pair,
-            metric=metric,
-            prefer=prefer,
-            bootstrap=bootstrap,
-            data=data,
-            solo=solo,
-            side=side,
-            judges=judges,
-            **options,
-        )
-    )
-    if format in ("json", "csv"):
+    entries = fetch_all(store.summary(rows=rows, **given))
+    if format in EXACT:
         return emit(entries, format)
     (_, arm, _, metric, *_), rate = entries[0], is_share(entries[0])
     widest = Counter(entry[rows] for entry in entries).most_common(1)[0][0]  # It has the arms in their order.
@@ -271,3 +167,22 @@ def summary(
         title=title,
         bold=lambda row: [n for n in names if (row[rows], n) in best],
     )
+
+
+def _emit_sections(
+    rows: list[Row], format: Format, keys: Sequence[str], sections: Mapping[str, Sequence[str]], *, rate: bool
+) -> None:
+    """A table for each section that has something to show. `json` and `csv` carry them all in one."""
+    if format in EXACT:
+        return emit(rows, format)
+    shares = ["overflow_a", "overflow_b", "truncated_a", "truncated_b"] + rate * ["mean_a", "mean_b"]
+    points = rate * ["delta", "ci_low", "ci_high", "detectable", "boot_low", "boot_high", "delta_unaffected"]
+    for place, (title, names) in enumerate(sections.items()):
+        known = [name for name in names if any(row.get(name) is not None for row in rows)]
+        if known:
+            print(end="\n" * bool(place))
+            shown = [
+                name for name in names if name in known or name in ("p", *shares, "tokens_a", "tokens_b")
+            ]
+            emit(rows, format, columns=[*keys, *shown], percent=shares, points=points, title=title)
+    return None

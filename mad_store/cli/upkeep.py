@@ -1,29 +1,24 @@
-"""Commands that look after a store."""
+"""The commands that look after a store."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import typer
 
-from mad_store.cli.options import FormatOption, StoreOption, TagOption, complete_run, open_store, pairs
-from mad_store.display.output import emit
+from mad_store.cli.flags import RUNS, TAG, Flag, command, pairs
+from mad_store.db.handle import fetch_all
+from mad_store.display.output import Format, emit
+from mad_store.store import Store
 
-Runs = Annotated[
-    list[str] | None,
-    typer.Argument(
-        metavar="RUNS", help="Names, globs or key=value[,key=value].", autocompletion=complete_run
-    ),
-]
+logger = logging.getLogger(__name__)
+
+_RUNS = RUNS._replace(help="Names, globs or key=value[,key=value].")
 
 
-def tag(
-    runs: Runs,
-    tag: TagOption = None,
-    remove: Annotated[list[str] | None, typer.Option(metavar="KEY", help="A tag to take off.")] = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+@command(_RUNS, TAG, Flag("--remove KEY", "A tag to take off.", list[str]))
+def tag(store: Store, format: Format, **given: Any) -> None:
     """Set or remove tags on runs.
 
     \b
@@ -31,16 +26,13 @@ def tag(
       mad tag 'gsm8k-*' --tag arm=debate --tag pilot=yes
       mad tag pilot=yes --remove pilot
     """
-    emit(open_store(store).tag(runs, pairs("--tag", tag), remove=remove or ()), format)
+    emit(store.tag(**given), format)
 
 
-def retract(
-    runs: Runs = None,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the record.")] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Bring retracted runs back.")] = False,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+@command(
+    _RUNS, Flag("--reason TEXT", "Why, for the record."), Flag("--undo", "Bring retracted runs back.", bool)
+)
+def retract(store: Store, format: Format, **given: Any) -> None:
     """Withdraw runs from every analysis, or bring them back.
 
     Nothing is deleted. It prints the runs that now stand retracted; without RUNS that is all it does.
@@ -50,10 +42,11 @@ def retract(
       mad retract pilot-3 --reason "wrong chat template"
       mad retract pilot-3 --undo
     """
-    emit(open_store(store).retract(runs, reason=reason, undo=undo), format, title="Retracted runs")
+    emit(store.retract(**given), format, title="Retracted runs")
 
 
-def verify(store: StoreOption = None, format: FormatOption = "table") -> None:
+@command()
+def verify(store: Store, format: Format) -> None:
     """Check every checksum, key and prompt hash.
 
     It prints a row per fault, with the file and the runs affected, and then exits with 1.
@@ -62,17 +55,16 @@ def verify(store: StoreOption = None, format: FormatOption = "table") -> None:
     Examples:
       mad verify --store copy.mad
     """
-    from mad_store.db.handle import fetch_all
-
-    faults = fetch_all(open_store(store).verify())
+    faults = fetch_all(store.verify())
     if faults or format == "json":
         emit(faults, format)
     if faults:
         raise typer.Exit(1)
-    logging.getLogger(__name__).info("Every checksum, key and prompt hash holds.")
+    logger.info("Every checksum, key and prompt hash holds.")
 
 
-def compact(store: StoreOption = None, format: FormatOption = "table") -> None:
+@command()
+def compact(store: Store, format: Format) -> None:
     """Seal crashed writers' journals and merge small files now.
 
     Writers do this unasked. It is safe beside other writers and readers, and changes no result.
@@ -81,23 +73,17 @@ def compact(store: StoreOption = None, format: FormatOption = "table") -> None:
     Examples:
       mad compact
     """
-    emit(open_store(store).compact(), format)
+    emit(store.compact(), format)
 
 
-def merge(
-    others: Annotated[
-        list[Path] | None, typer.Argument(metavar="OTHER", help="The stores to take from.")
-    ] = None,
-    rename: Annotated[
-        list[str] | None,
-        typer.Option(metavar="OLD=NEW", help="Take a run, label, reading or judge under another name."),
-    ] = None,
-    leave_out: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Pass over a run, label, reading or judge.")
-    ] = None,
-    store: StoreOption = None,
-    format: FormatOption = "table",
-) -> None:
+@command(
+    Flag("OTHER", "The stores to take from.", list[Path], "others"),
+    Flag(
+        "--rename OLD=NEW", "Take a run, label, reading or judge under another name.", list[str], read=pairs
+    ),
+    Flag("--leave-out NAME", "Pass over a run, label, reading or judge.", list[str]),
+)
+def merge(store: Store, format: Format, others: Sequence[Path] = (), **given: Any) -> None:
     """Add the runs of other stores to this one.
 
     Shards of one run unite, and merging again adds nothing. If one name stands for two things, nothing is
@@ -111,13 +97,11 @@ def merge(
       mad merge laptop.mad --rename pilot=pilot-laptop
       mad merge
     """
-    result = open_store(store).merge(
-        *others or (), rename=pairs("--rename", rename), leave_out=leave_out or ()
-    )
-    emit(result, format)
+    emit(store.merge(*others, **given), format)
 
 
-def example(store: StoreOption = None, format: FormatOption = "table") -> None:
+@command()
+def example(store: Store, format: Format, **given: Any) -> None:
     """Add a real study to the store, to try things on.
 
     The study has debates, controls and solo runs of three SmolLM2 models. It needs no model or download.
@@ -127,4 +111,4 @@ def example(store: StoreOption = None, format: FormatOption = "table") -> None:
       mad example
       mad example --store example.mad
     """
-    emit(open_store(store).example(), format, columns=("run", "turns_added"))
+    emit(store.example(**given), format, columns=("run", "turns_added"))

@@ -6,13 +6,12 @@ import logging
 from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from mad_store.display.output import emit
+from mad_store.db.handle import fetch_all
+from mad_store.display.output import Format, emit
 from mad_store.schemas.errors import some
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.cli.options import Format
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +40,6 @@ def show(
 
     `spare` is as for `emit`.
     """
-    from mad_store.db.handle import fetch_all
-
     rows = fetch_all(result)
 
     def telling(name: str) -> bool:

@@ -9,6 +9,7 @@ from itertools import groupby
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from mad_store.db.handle import fetch_all
 from mad_store.display import cells, layout, terminal
 from mad_store.schemas.spelling import counted, printable
 
@@ -62,8 +63,6 @@ def _facets(runs: Sequence[Row]) -> Iterator[str]:
 
 
 def runs(table: Table) -> Iterator[str]:
-    from mad_store.db.handle import fetch_all
-
     width = terminal.width(in_pipe=sys.maxsize)
     rows = fetch_all(table.select(*COLUMNS))
     if len(rows) > _MANY:

@@ -8,8 +8,11 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
+
+from mad_store.db.handle import fetch
 from mad_store.display import cells, layout, terminal
 from mad_store.display.cells import Column
 from mad_store.display.text import for_latex, for_markdown, for_spreadsheet, printable, printable_json
@@ -18,7 +21,9 @@ from mad_store.schemas import spelling
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.cli.options import Format
+Format = Literal["table", "json", "csv", "markdown", "latex"]
+EXACT = ("json", "csv")
+"""The formats that programs read: every column, and nothing rounded."""
 
 Row = Mapping[str, Any]
 _CHUNK = 10_000
@@ -72,8 +77,6 @@ def _chunks(result: Table | Iterable[Row]) -> tuple[list[str], Iterator[list[Row
     """The column names and at least one chunk. The first is fetched now: a failed query prints nothing."""
     names = list(getattr(result, "columns", ()))
     if names:
-        from mad_store.db.handle import fetch
-
         result = fetch(result)
     rows = iter(result)
     first = _chunk(rows)
@@ -92,8 +95,6 @@ def _chunk(rows: Iterator[Row]) -> list[Row]:
 
 
 def _encoder() -> Callable[[Any], str]:
-    import msgspec
-
     # NumPy's scalars have tolist. NaN and infinity, which JSON lacks, become null.
     encoder = msgspec.json.Encoder(enc_hook=lambda value: value.tolist(), decimal_format="number")
     return lambda value: encoder.encode(value).decode()

@@ -32,7 +32,6 @@ def fit(
     data: Data | None = None,
     **options: Any,
 ) -> list[dict[str, Any]]:
-    """The rows of `Store.fit`. The command prints these, since a fit of a file has no other use for Ibis."""
     parsed = parse(formula)
     if data is None:
         observed = _observations(handle, parsed, runs, level, options)
