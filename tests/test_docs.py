@@ -1,7 +1,9 @@
 """The docs' examples run, each page's in an empty folder, and print what the docs say."""
 
+import io
 import re
 import shlex
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
@@ -13,7 +15,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def examples(page):
-    return re.findall(r"^```(python|console)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    """Each block's language and text, and the `text` block that follows it at once, if any."""
+    block = r"^```(python|console)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?"
+    return re.findall(block, page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def missing(shown, printed):
+    lines = [line.split() for line in printed.splitlines()]
+    return [line for line in shown if line.strip("… ") and line.split() not in lines]
 
 
 @pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
@@ -21,17 +30,18 @@ def test_examples(page, mad, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
     names = {}
-    for language, block in examples(page):
+    for language, block, output in examples(page):
         if language == "python":
-            exec(block, names)
+            with redirect_stdout(io.StringIO()) as printed:
+                exec(block, names)
+            assert missing(output.splitlines(), printed.getvalue()) == [], block
             continue
         for example in re.split(r"^\$ ", block.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
             command, *shown = example.splitlines()
             program, *arguments = shlex.split(command, comments=True)
             result = mad(*arguments)
             assert (program, result.code) == ("mad", 0), f"{command}\n{result.err}"
-            printed = [line.split() for line in (result.out + result.err).splitlines()]
-            assert [line for line in shown if line.strip("… ") and line.split() not in printed] == [], command
+            assert missing(shown, result.out + result.err) == [], command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
