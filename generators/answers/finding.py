@@ -52,7 +52,7 @@ def _turns(text: str, *, cut_off: bool) -> list[tuple[str, bool]]:
 
     A model that goes on to ask itself a new question had finished, unless it asks and answers throughout.
     """
-    asks = _NEW_QUESTION.search(text.replace(".Human:", "\nHuman:"))
+    asks = _NEW_QUESTION.search(text.replace(".Human:", "\nHuman:") if "H" in text else text)
     if not asks or _OPENS_WITH_ONE.match(text) or (before := text[: asks.start()].rstrip()).endswith(":"):
         return [(text, cut_off)]
     # `**Problem:**` may only restate the problem. What stands before it gets no fallback, as if it were cut.

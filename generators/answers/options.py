@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import itemgetter
 from string import ascii_uppercase
 
@@ -39,8 +39,6 @@ _WORD = rf"[{LETTER}\d_]"
 _STANDS_ALONE = rf"(?!['’]?{_WORD}|(?:/| ?\+ ?){_WORD}|[-.](?![A-Z][a-z]){_WORD})"
 _LETTER = rf"(?:[B-HJ-Z]|[AI](?:{_NOT_A_WORD})){_STANDS_ALONE}"
 _LABEL = re.compile(rf"{_LETTER}|[a-z](?=[)\]}}]| because|, [a-z]\b|[*\"'`$.]*+(?:[ \t]*+\n|\Z|</))")
-# It starts with a plain set of characters, which `re` scans for many times faster than for anything else.
-MENTION = re.compile(rf"[A-Z]{_STANDS_ALONE}(?<![{LETTER}\d_'’°\\^/.-].)(?:(?<![AI])|{_NOT_A_WORD})")
 _MARKS = (" (", " ( ", " [", "*(", "$(", "{(", "**", "option ", "choice ", "answer ", "letter ")
 _HEDGE = rf"(?P<hedge>{any_of('or', 'or', 'and/or')}|/)"
 ALTERNATIVE = pattern(
@@ -56,6 +54,14 @@ _TOGETHER = re.compile(rf"[A-Z]{{2,6}}(?!{_WORD}| [a-zA-Z])|[A-Z](?: ?/ ?[A-Z])+
 _RUNS_ON = re.compile(r",? (?:or|[-+*/×=]|(?:is|are|has|was)(?! the| correct| right)) ")
 _NEGATION = pattern(r"(?:\b(?:not|no|never|neither|nor|except|unlike|than|instead of|rules? out)|n['’]t)\b")
 FAULT = pattern(r"\b(?:incorrect|wrong|false|mistake|eliminat|ruled out|cannot)")
+
+
+@cache
+def mentions(labels: str = ascii_uppercase) -> re.Pattern[str]:
+    """Finds these labels. It starts with a plain set of characters, which `re` scans for fastest."""
+    return re.compile(
+        rf"[{labels}](?![a-z]){_STANDS_ALONE}(?<![{LETTER}\d_'’°\\^/.-].)(?:(?<![AI])|{_NOT_A_WORD})"
+    )
 
 
 def all_labels(choices: Choices) -> str:
@@ -118,7 +124,7 @@ def leading(text: str, choices: Choices) -> tuple[str | None, int]:
 
 def named(text: str, start: int, stop: int, choices: Choices, *, opening: bool = False) -> Found | None:
     """The one option that a sentence names, if it names no other, and neither asks nor denies."""
-    marked = [mention for mention in MENTION.finditer(text, start, stop) if is_marked(text, mention)]
+    marked = [mention for mention in mentions().finditer(text, start, stop) if is_marked(text, mention)]
     labels = {label_of(mention[0], choices) for mention in marked}
     words = _words(text[start:stop])
     for option, label in _texts(tuple(choices or ())).items():
@@ -172,7 +178,7 @@ def stated_option(text: str, statement: Statement, choices: Choices, *, cut_off:
     end = stop if statement.enclosed else sentence_end(text, start, stop)
     if cut_off and (end == len(text) or statement.how == "answer:"):
         return None
-    if (value := formula_end(text, start, end)) and not MENTION.search(text, start, end):
+    if (value := formula_end(text, start, end)) and not mentions().search(text, start, end):
         number = lone_number(tidied(text[start:value].rpartition("=")[2]))
         if option := _by_value(number, choices):
             return Found(option, start, value)

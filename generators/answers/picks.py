@@ -7,13 +7,13 @@ from mad_store.generators.answers.languages import words
 from mad_store.generators.answers.options import (
     ALTERNATIVE,
     FAULT,
-    MENTION,
     Choices,
     all_labels,
     in_a_list,
     is_marked,
     label_of,
     leading,
+    mentions,
     named,
     rivals,
     stated_option,
@@ -71,9 +71,9 @@ def _is_picked(text: str, mention: re.Match[str]) -> bool:
 
 def _pick(text: str, choices: Choices, ignored: Container[int]) -> Found | None:
     """The last label that the writer picks in so many words."""
-    labels = all_labels(choices)
-    for mention in [*MENTION.finditer(text, max(0, len(text) - 8 * REACH))][: -TRIES - 1 : -1]:
-        if mention[0] in labels and mention.start() not in ignored and _is_picked(text, mention):
+    found = mentions(all_labels(choices)).finditer(text, max(0, len(text) - 8 * REACH))
+    for mention in [*found][: -TRIES - 1 : -1]:
+        if mention.start() not in ignored and _is_picked(text, mention):
             start, stop = mention.span()
             unsure = _UNSURE.search(text, sentence_start(text, start), start)
             if not unsure and not rivals(text, mention, choices) and stance(text, start, stop) == "own":

@@ -67,6 +67,7 @@ _LOOKALIKES = dict(zip("‑（）【】：．／＝－＋％", "-()[]:./=-+%", s
 _IRREGULAR = re.compile(
     rf"[\xa0-\uffff](?<=[{''.join(_LOOKALIKES)}，\xa0\u2009\u202f\u3000Ａ-Ｚ\u0660-\u0f29０-９])"
 )
+_ASCII = bytes(range(128))
 _GROUPS = re.compile(r"(?<=\d).\d{3}(?![\d年])")
 
 
@@ -82,7 +83,9 @@ def regular(text: str) -> str:
             return str(int(odd))
         return chr(ord(odd) - 0xFEE0) if "Ａ" <= odd <= "Ｚ" else _LOOKALIKES.get(odd, odd)
 
-    return text if text.isascii() else _IRREGULAR.sub(usual, text)
+    # Most texts need no change, which their few other characters show far sooner than the whole.
+    others = "" if text.isascii() else text.encode(errors="ignore").translate(None, _ASCII).decode()
+    return _IRREGULAR.sub(usual, text) if others and _IRREGULAR.search(others) else text
 
 
 def skip(lead: re.Pattern[str], text: str, start: int) -> int:

@@ -30,7 +30,7 @@ def shown(completion: str) -> list[tuple[int, int]]:
     if _BARE_ANALYSIS.match(completion):
         end = completion.rfind(_BARE_FINAL)
         return [(end + len(_BARE_FINAL), len(completion))] if end > 0 else []
-    if "◁" in completion or "THINK]" in completion:
+    if "◁" in completion or ("K" in completion and "THINK]" in completion):  # One letter is found faster.
         for spelling, tag in _SPELLINGS.items():
             completion = completion.replace(spelling, tag)
     if "<" not in completion:

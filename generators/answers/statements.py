@@ -46,11 +46,14 @@ _PHRASE = pattern(
 _ENDS = pattern(
     r"(?=[*_]*+(?:[.,;!\n]|\Z| (?:because|since|as|here|provided|among|to (?:the|this) (?:q|p))))"
 )
-_IS_THE = pattern(
-    r"(?:\A|[,;:] |\b(?:so|thus|therefore|hence|that|think|believe) )"
-    r"(?P<value>(?:(?![,;:] |\b(?:so|thus|therefore|hence|that|think|believe) ).)+?)"
-    rf",? (?:which )?{_IS} (?:indeed |therefore )?(?:the|my|our) [* ]*+"
+_THE_RIGHT = (
+    rf"{_IS} (?:indeed |therefore )?(?:the|my|our) [* ]*+"
     r"(?:(?:correct|right|best|final|closest|most \w+) )*+\Z"
+)
+_BREAK = r"[,;:] |\b(?:so|thus|therefore|hence|that|think|believe) "
+# It looks at the end first, which spares most sentences the slow search for the value.
+_IS_THE = pattern(
+    rf"\A(?=.* {_THE_RIGHT})(?:.*?(?:{_BREAK}))??(?P<value>(?:(?!{_BREAK}).)+?),? (?:which )?{_THE_RIGHT}"
 )
 
 # Unless it ends the text, a `####` line with more than a value and a unit is a Markdown heading.
@@ -126,14 +129,20 @@ def find_statements(text: str, patterns: dict[str, tuple[Pattern, ...]]) -> Iter
 
 def _cues(text: str, cues: Collection[str]) -> Iterator[tuple[int, str]]:
     """Where each cue stands, last first. `rfind` is many times faster than a regular expression."""
-    # Most texts end on their answer, and then the lines before the last are never searched.
-    last_line = text.rfind("\n") + 1
-    for start, stop in ((last_line, len(text)), (0, last_line))[: 1 + bool(last_line)]:
-        letters = text[start:stop].replace("İ", "I").lower()  # The one letter whose lower case is longer.
+    # Most texts end on their answer, and then only their last lines are searched.
+    tail = text.rfind("\n", 0, -8) + 1
+    for start, stop in ((tail, len(text)), (0, tail))[: 1 + bool(tail)]:
+        part = text[start:stop]
         # An English text has another language's cue near its end, if at all.
-        end = letters[-120:] if " the " in letters else letters
+        edge = max(0, len(part) - 120) if " the " in part else 0
+        end = part[edge:].replace("İ", "I").lower()  # The one letter whose lower case is longer.
+        letters = part[:edge].encode("ascii", "replace").lower().decode() + end
         foreign = filter(end.__contains__, _ASCII_CUES if end.isascii() else _OTHER_CUES)
-        places = {cue: place for cue in (*cues, *foreign) if (place := letters.rfind(cue)) >= 0}
+        places = {
+            cue: place
+            for cue in (*cues, *foreign)
+            if cue[0] in letters and (place := letters.rfind(cue)) >= 0
+        }
         while places:
             cue = max(places, key=places.__getitem__)
             yield start + (place := places.pop(cue)), cue
