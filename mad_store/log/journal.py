@@ -1,7 +1,9 @@
 """A journal's bytes: `mark (length crc body mark)*`, where a body is Arrow IPC streams.
 
-The mark is the journal's random id, and is written only after the frame before it is on disk. So a bad
-frame with no mark after it is a torn tail, which nobody was told is safe, and any other is damage.
+The length (64 bits) and the body's CRC32 are little-endian. Each stream names its `table` in its schema's
+metadata. The mark is the 10 bytes that the file's name spells in hex, and is written only after the frame
+before it is on disk. So a bad frame with no mark after it is a torn tail, which nobody was told is safe,
+and any other is damage.
 """
 
 import itertools

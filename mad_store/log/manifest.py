@@ -1,4 +1,8 @@
-"""The numbered manifest: the one list of a store's live files, replaced with `link()`."""
+"""The numbered manifest: the one list of a store's live files, replaced with `link()`.
+
+Its JSON is `{"format", "crc", "manifest"}`, where `crc` is the CRC32 of the bytes of `manifest`. A writer
+publishes the next number, and if it loses that race, rereads and tries again.
+"""
 
 import contextlib
 import errno
@@ -53,7 +57,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     runs: dict[str, int]
     """Rows per run, in the file's order."""
     segments: tuple[tuple[int, int], ...]
-    """The end offset and CRC32 of each stretch of the file."""
+    """The end offset and CRC32 of each stretch of the file. Text has its own, which a vote need not check."""
     labels: tuple[Label, ...] = ()
 
     @property
