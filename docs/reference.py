@@ -39,9 +39,9 @@ CONVENTIONS = """\
 """
 
 DERIVED = {
-    "draw": "Equal, with `problem_key`, for copies of one turn.",
+    "draw": "Two turns with the same `draw` and `problem_key` are copies of each other.",
     "labels.type": "`number` or `text`.",
-    "labels.turns": "The turns that have it.",
+    "labels.turns": "The number of turns that have the label.",
     "votes.final": "This is the problem's last round.",
     "votes.answer": "The winning answer, or NULL if none won.",
     "votes.correct": "False if no answer won; NULL if the problem has no gold.",
@@ -50,7 +50,7 @@ DERIVED = {
     "flips.before": "The agent's first answer; in a sequential run, its standalone answer.",
     "flips.after": "Its last answer.",
     "flips.kind": "`corrective`, `harmful` or `neutral`.",
-    "flips.toward_majority": "It moved to the answer that most of its peers held.",
+    "flips.toward_majority": "It moved to the answer that most of its peers started with.",
 }
 
 
@@ -171,7 +171,7 @@ def schema() -> str:
         "## Views",
     ]
     pages += [
-        "`mad sql` and `Store` query these. They leave out retracted runs, and apply tags and later parses."
+        "`mad sql` and `Store` query these. They leave out retracted runs, and apply tags and later readings."
     ]
     for view, unit in VIEWS.items():
         columns = [(row["column"], row["type"]) for row in listed if row["view"] == view]
