@@ -1,7 +1,8 @@
 """The errors that users see. Each message names the place, the cause and the way out."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class MadError(Exception):
@@ -10,6 +11,15 @@ class MadError(Exception):
 
 class DamageError(MadError):
     """Bytes of the store are missing or changed. `mad verify` lists all such faults."""
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put the place before the message of any MadError."""
+    try:
+        yield
+    except MadError as error:
+        raise MadError(f"{place}: {error}") from None
 
 
 def listed(texts: Iterable[str], most: int = 3) -> str:

@@ -32,8 +32,6 @@ CompletionTokens = Annotated[int | None, doc("The generated tokens, reasoning in
 
 DEBATER, JUDGE = "debater", "judge"
 
-Kind = str
-
 
 class TurnRef(Struct, frozen=True):
     """A turn on the same problem."""
@@ -60,10 +58,8 @@ class Seat(Struct, frozen=True, kw_only=True):
     source_agent: Annotated[int | None, doc("The lending run's seat.")] = None
     source_round: Annotated[int | None, doc("The lending run's round.")] = None
     role: Role = DEBATER
-    label: Annotated[str | None, doc("The label of the model's table in a study file.")] = None
-    options: Annotated[str | None, doc("The engine options that shape a reply, as JSON without secrets.")] = (
-        None
-    )
+    label: Annotated[str | None, doc("The model's alias in a study file.")] = None
+    options: Annotated[str | None, doc("Engine options that shape a reply, as JSON without secrets.")] = None
     served: Annotated[str | None, doc("What the server says that it serves under the model's name.")] = None
 
 
@@ -85,7 +81,7 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     engine: Annotated[str | None, doc("The engine that generated the turns.")] = None
     engine_version: Annotated[str | None, doc("Its version when the run started.")] = None
     source: Annotated[str | None, doc("The format that the run was imported from.")] = None
-    salt: Annotated[str | None, doc("The labels that enter its seeds, where a model has several.")] = None
+    salt: Annotated[str | None, doc("The aliases that enter its seeds, where a model has several.")] = None
     irregular: Annotated[
         bool, doc("A problem may end early, or hold other turns than one ballot per debater and round.")
     ] = False
@@ -100,7 +96,7 @@ class ProblemPosed(Struct, frozen=True, kw_only=True):
     problem: ProblemId
     problem_key: ProblemKey
     position: Annotated[int, doc("The problem's place in the run, from 0.")]
-    kind: Annotated[Kind, doc("The kind of answer, such as `number` or `choice`. An `essay` has no vote.")]
+    kind: Annotated[str, doc("The kind of answer, such as `number` or `choice`. An `essay` has no vote.")]
     gold: Annotated[str | None, doc("The right answer, in the form of `answer`.")] = None
     gold_text: Annotated[str | None, doc("The gold as it was written; NULL in runs of release 0.2.0.")] = None
     question: Annotated[str | None, doc("The question, without instructions or options.")] = None

@@ -35,6 +35,13 @@ def place(agent: int, round: int, step: int = 0) -> tuple[int, ...]:
     return (agent, round, step) if step else (agent, round)
 
 
+def referred(reference: Sequence[int]) -> tuple[tuple[int, ...], slice]:
+    """The `place` of the turn that a reference quotes, and the part of its completion."""
+    if len(reference) < 4:
+        return tuple(reference), slice(None)
+    return tuple(reference[:-2]), slice(*reference[-2:])
+
+
 def prompt_hash(messages: Sequence[Message]) -> str:
     pairs = [(message["role"], message["content"]) for message in messages]
     return hashlib.sha256(msgspec.json.encode(pairs)).hexdigest()[:16]
@@ -60,9 +67,7 @@ def pack(
     Turns that have one text take its quotations in their order, and `agent`'s own take the assistant's.
     With `agent`, a text below `shortest` counts too where it is a whole message, or stands between fences.
     """
-    alike: dict[str, list[_Reference]] = (
-        {question: [0]} if len(question or "") >= _SHORTEST and question else {}
-    )
+    alike: dict[str, list[_Reference]] = {question: [0]} if question and len(question) >= _SHORTEST else {}
     longest = max((len(message["content"]) for message in messages), default=0)
     for turn, whole in earlier.items():
         for text, reference in _forms(turn, whole):
@@ -101,9 +106,8 @@ def unpack(prompt: str, question: str | None, completions: Completions) -> list[
 
     def text(part: str | int | list[int]) -> str:
         if isinstance(part, list):
-            if len(part) < 4:
-                return completions[tuple(part)]
-            return completions[tuple(part[:-2])][part[-2] : part[-1]]
+            turn, span = referred(part)
+            return completions[turn][span]
         return part if isinstance(part, str) else question or ""
 
     return [

@@ -1,10 +1,8 @@
 """Kinds of answer. A kind is a function from an answer's text to a key that equal answers share."""
 
 import hashlib
-import inspect
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import lru_cache
 from numbers import Number
 from unicodedata import normalize
@@ -13,6 +11,7 @@ from mad_store.generators.answers.formulas import NotMathsError, maths_key, spli
 from mad_store.generators.answers.languages import words
 from mad_store.generators.answers.markup import tidied
 from mad_store.generators.answers.prose import REACH, regular
+from mad_store.generators.fingerprints import fingerprint
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import Resolved, Spec, resolve
 
@@ -84,8 +83,7 @@ def declare(spec: Spec | None) -> str | None:
 
 def versioned(function: Resolved, source: bytes = b"") -> str:
     """A name for a user's function that changes with its source and its arguments."""
-    with suppress(OSError, TypeError):
-        source = source or inspect.getsource(function.function).encode()
+    source = source or fingerprint(function.function).encode()
     source += function.label.removeprefix(function.name).encode()
     return re.sub(r"\W", "", function.name) + "-" + hashlib.sha256(source).hexdigest()[:6]
 

@@ -1,4 +1,4 @@
-"""What a fork changes, as a user asks for it, and the course that a run takes after all its forks."""
+"""What a fork changes, as a user asks for it."""
 
 import os
 import re
@@ -6,16 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import msgspec
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 
-from mad_store.generators.design.designs import checked
-from mad_store.generators.design.kinship import draws_of
-from mad_store.generators.protocols.table import Request, Turn
+from mad_store.generators.design.designs import checked, several
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import JUDGE, RunStarted, Seat
-from mad_store.schemas.forks import COURSE
+from mad_store.schemas.events import JUDGE, RunStarted
 from mad_store.schemas.run_options import Name, Rounds, Seed
 
 Repeats = Annotated[int, Meta(ge=1, le=1000)]
@@ -95,10 +90,6 @@ class Change(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             )
 
 
-def several(value: Any) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
-
-
 def read_change(values: Mapping[str, Any]) -> Change:
     given = {key: value for key, value in values.items() if value is not None}
     given |= {key: several(given.get(key)) for key in ("mute", "from_")}
@@ -106,12 +97,12 @@ def read_change(values: Mapping[str, Any]) -> Change:
     given["plant"] = {seat: kind.lower() for seat, kind in given["plant"].items()}
     if not (callable(edit := given.get("edit", "")) or isinstance(edit, str | os.PathLike)):
         raise MadError(f"--edit takes a file or a function, not a {type(edit).__name__}.")
-    try:
-        return checked(given, Change)
-    except ValueError as error:
-        flag = error.args[0].partition("[")[0].strip("_").replace("_", "-")
-        hint = " Give wrong or right." * (flag == "plant")
-        raise MadError(f"--{flag}: {error.args[1]}{hint}") from None
+    return checked(given, Change, _fault)
+
+
+def _fault(key: str, cause: str) -> str:
+    flag = key.partition("[")[0].strip("_").replace("_", "-")
+    return f"--{flag}: {cause}" + " Give wrong or right." * (flag == "plant")
 
 
 def _by_seat(flag: str, given: str | Sequence[str] | Mapping[Any, Any] | None) -> dict[int, Any]:
@@ -119,46 +110,10 @@ def _by_seat(flag: str, given: str | Sequence[str] | Mapping[Any, Any] | None) -
     if isinstance(given, Mapping):
         given = [f"{seat}={value}" for seat, value in given.items()]
     found: dict[int, Any] = {}
-    for text in given if isinstance(given, list | tuple) else [given] * (given is not None):
+    for text in several(given):
         if not (parts := re.fullmatch(r"\s*(\d{1,9})\s*=\s*(\S.*?)\s*", str(text))):
             value = "wrong" if flag == "--plant" else "MODEL"
             raise MadError(f'{flag} takes a seat from 0 and a value, as in 0={value}. "{text}" is not that.')
         if found.setdefault(int(parts[1]), parts[2]) != parts[2]:
             raise MadError(f"{flag} gives seat {parts[1]} two values. Make a fork for each.")
     return found
-
-
-class Course(Struct, frozen=True, omit_defaults=True):
-    """How a run's rounds differ from what its seats and templates say."""
-
-    chance: str
-    """What seeded the protocol's lots in the first of its forebears."""
-    former: tuple[tuple[int, int, Seat], ...] = ()
-    """A seat, the round in which it changed hands, and who had it before. The earliest come first."""
-    muted: tuple[tuple[int, int], ...] = ()
-    """A seat, and the round from which nobody hears it."""
-    reworded: tuple[tuple[int, dict[str, str]], ...] = ()
-    """A round, and the templates that hold from it on."""
-
-    @classmethod
-    def of(cls, run: RunStarted) -> "Course":
-        if COURSE in run.settings:
-            return msgspec.json.decode(run.settings[COURSE], type=cls)
-        return cls(draws_of(run, run.seats))
-
-    def after(self, change: Change, seats: Sequence[Seat]) -> "Course":
-        start = change.from_round or 1
-        former = [(at, min(end, start) if at in change.seat else end, who) for at, end, who in self.former]
-        former += [(at, start, seats[at]) for at in sorted(change.seat)]
-        return replace(
-            self,
-            former=tuple(one for one in former if one[1] > 1),
-            muted=(*self.muted, *((seat, start) for seat in sorted(set(change.mute)))),
-            reworded=(*self.reworded, *[(start, change.templates)] * bool(change.templates)),
-        )
-
-    def templates(self, round: int) -> dict[str, str]:
-        return {name: text for start, own in self.reworded if round >= start for name, text in own.items()}
-
-    def withholds(self, request: Request, turn: Turn) -> bool:
-        return any(turn.agent == seat != request.agent and turn.round >= start for seat, start in self.muted)

@@ -10,14 +10,14 @@ from msgspec.structs import asdict, replace
 
 from mad_store.generators import tasks
 from mad_store.generators.design import designs
-from mad_store.generators.design.designs import Design, TaskSpec, short
+from mad_store.generators.design.designs import Design, TaskSpec, matched_control, several, short
 from mad_store.generators.design.lineups import Lineups
-from mad_store.generators.design.studies import Arm, Study, Task, listed
+from mad_store.generators.design.studies import Arm, Study, Task, as_text, levels
 from mad_store.generators.protocols.catalogue import SOLO, protocol_named, takes, with_options
 from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.methods import PROTOCOLS
 from mad_store.generators.protocols.prompts import require_known, templates_for
-from mad_store.schemas.errors import MadError
+from mad_store.schemas.errors import MadError, located
 from mad_store.schemas.run_options import OF_PROTOCOL, RunOptions
 
 MAX_RUNS = 100_000
@@ -46,26 +46,18 @@ def design_study(path: Path, study: Study, flags: RunOptions, lineups: Lineups) 
     protocols = {name: _protocols(path, name, arm) for name, arm in arms.items()}
     _require_effect(path, study, [one for own in protocols.values() for one in own])
     for name, arm in arms.items():
-        controls = [] if arm.control in (None, "none") else listed(arm.control)
-        try:
-            variants = (
-                one for protocol in protocols[name] for one in _variants(protocol, arm, study.arms[name])
-            )
-            for design, solo_names in (
-                cell for one in variants for cell in _cross(path, study, name, arm, one, lineups)
-            ):
+        controls = [] if arm.control == "none" else several(arm.control)
+        variants = (one for own in protocols[name] for one in _variants(own, arm, study.arms[name]))
+        cells = (cell for one in variants for cell in _cross(path, study, name, arm, one, lineups))
+        with located(f"{path}, arms.{name}"):
+            for design, task, marks in cells:
                 _add(found, design)
                 for place, control in enumerate(controls):
                     # The study's first control is plain `control`, so that `arm=control` has one run a cell.
-                    label = "-".join([name] * controlled + ["control"] + [control] * (place > 0))
-                    _add(
-                        found,
-                        designs.matched_control(design, control, f"{design.name}-{control}-control", label),
-                    )
-                for solo in _solos(design, study, solo_names) if arm.solo else ():
+                    tag = "-".join([name] * controlled + ["control"] + [control] * (place > 0))
+                    _add(found, matched_control(design, control, f"{design.name}-{control}-control", tag))
+                for solo in _solos(design, study, task, marks) if arm.solo else ():
                     _add_solo(solos, solo)
-        except MadError as error:
-            raise MadError(f"{path}, arms.{name}: {error}") from None
         controlled = controlled or bool(controls)
     # An arm of the user's own may be the very baseline.
     return [*found.values(), *(solo for name, solo in solos.items() if name not in found)]
@@ -90,14 +82,12 @@ def beside(path: Path, spec: str) -> str:
 
 
 def _protocols(path: Path, name: str, arm: Arm) -> list[Protocol]:
-    try:
+    with located(f"{path}, arms.{name}"):
         if not arm.protocol:
             raise MadError(
                 f"the key protocol is missing. Use one of: {', '.join(PROTOCOLS)}; or FILE.py:FUNCTION."
             )
-        return [protocol_named(beside(path, spec)) for spec in listed(arm.protocol)]
-    except MadError as error:
-        raise MadError(f"{path}, arms.{name}: {error}") from None
+        return [protocol_named(beside(path, spec)) for spec in levels(arm.protocol)]
 
 
 def _require_effect(path: Path, study: Study, protocols: Sequence[Protocol]) -> None:
@@ -106,37 +96,35 @@ def _require_effect(path: Path, study: Study, protocols: Sequence[Protocol]) -> 
         if getattr(study, key) is not None and not any(takes(protocol, key) for protocol in protocols):
             raise MadError(f"{path}, key {key}: no arm's protocol has that option. Remove it.")
     for owner in (study, *study.arms.values(), *study.task.values()):
-        try:
+        with located(path):
             require_known(owner.templates, protocols)
-        except MadError as error:
-            raise MadError(f"{path}: {error}") from None
 
 
 def _variants(protocol: Protocol, arm: Arm, own: Arm) -> Iterator[_Variant]:
     """An option shows in a run's name unless it is at its default, and in its tags if it is stated."""
     stated = {
-        key: listed(getattr(arm, key))
+        key: levels(getattr(arm, key))
         for key in OF_PROTOCOL
         if getattr(own, key) is not None
         or (getattr(arm, key) is not None and takes(protocol, key) and key not in protocol.options)
     }
     judges = own.judge if protocol.name in ("sample", "solo") else arm.judge
-    for judge, *values in product(listed(judges), *stated.values()):
+    for judge, *values in product(levels(judges), *stated.values()):
         options = {key: None if value == "none" else value for key, value in zip(stated, values, strict=True)}
         chosen = with_options(protocol, options, judged=judge not in (None, "none"))
-        tags = designs.option_tags({**chosen.options, **options}, None)
+        tags = designs.option_tags({**chosen.options, **options})
         tags |= {"judge": designs.model_label(judge)} if judge else {}
         name, *words = designs.protocol_words(chosen)
-        words = (
-            [name] * isinstance(arm.protocol, list) + words + [f"judge:{tags.get('judge')}"] * chosen.judged
-        )
-        tags |= {"method": name} if isinstance(arm.protocol, list) else {}
+        if isinstance(arm.protocol, list):
+            words, tags = [name, *words], tags | {"method": name}
+        if chosen.judged:
+            words.append(f"judge:{tags.get('judge')}")
         yield _Variant(chosen, judge if chosen.judged else None, tags, "".join(f"-{word}" for word in words))
 
 
 def _cross(
     path: Path, study: Study, name: str, arm: Arm, variant: _Variant, lineups: Lineups
-) -> Iterator[tuple[Design, tuple[str, str]]]:
+) -> Iterator[tuple[Design, str, str]]:
     """Each design, with the parts of its name that its solo baselines share: the task and the marks."""
     if not arm.tasks:
         raise MadError('the key tasks is missing. Write, for example, tasks = ["gsm8k"].')
@@ -148,21 +136,17 @@ def _cross(
     factors = asdict(arm) | {"rounds": rounds, "agents": agents}
     heard = protocol.judged or protocol.name not in ("sample", "solo")
     settings = {"share_reasoning": "true"} if arm.share_reasoning and heard else {}
-    for values in product(*(listed(factors[key]) for key in _FACTORS)):
+    for values in product(*(levels(factors[key]) for key in _FACTORS)):
         cell: dict[str, Any] = dict(zip(_FACTORS, values, strict=True))
         task, task_name, task_templates = _task(path, study, cell["tasks"])
         templates = study.templates | task_templates | own.templates
         templates_for(protocol, templates)
-        judge = (
-            designs.aside(lineups.member(variant.judge, own, cell), cell["temperature"])
-            if variant.judge
-            else None
-        )
+        judge = None
+        if variant.judge:
+            judge = designs.aside(lineups.member(variant.judge, own, cell), cell["temperature"])
         marks = "".join(f"-{_MARKS[key]}{cell[key]}" for key in _MARKS if isinstance(factors[key], list))
         for lineup in lineups.of(arm, own, protocol, cell):
             design = Design(
-                name="",
-                tags={},
                 protocol=protocol,
                 roster=lineup.roster,
                 further=lineup.further,
@@ -177,12 +161,10 @@ def _cross(
                 templates=templates,
                 settings=settings,
             )
-            tags = (
-                {"study": study.name, "arm": name} | designs.shape_tags(design) | lineup.tags | variant.tags
-            )
-            tags |= {key: str(value) for key, value in arm.tags.items()}
+            tags = {"study": study.name, "arm": name} | designs.shape_tags(design)
+            tags |= lineup.tags | variant.tags | as_text(arm.tags)
             run = _run_name(study, name, task_name, lineup.name, design, variant.mark + marks)
-            yield replace(design, name=run, tags=tags), (task_name, marks)
+            yield replace(design, name=run, tags=tags), task_name, marks
 
 
 def _run_name(study: Study, arm: str, task: str, lineup: str, design: Design, marks: str) -> str:
@@ -192,40 +174,27 @@ def _run_name(study: Study, arm: str, task: str, lineup: str, design: Design, ma
     return f"{short(study.name)}-{short(arm)}-{short(task)}-{lineup}-{design.agents}x{design.rounds}{marks}"
 
 
-def _task(path: Path, study: Study, label: str) -> tuple[TaskSpec, str, dict[str, str]]:
-    table: Task = study.task.get(label) or Task(name=label)
+def _task(path: Path, study: Study, alias: str) -> tuple[TaskSpec, str, dict[str, str]]:
+    table: Task = study.task.get(alias) or Task(name=alias)
     builtin = tasks.task_named(table.name)
     spec = TaskSpec(
         source=builtin or str(path.parent.absolute() / Path(table.name).expanduser()),
-        label=label if label in study.task else None,
+        label=alias if alias in study.task else None,
         settings=designs.task_settings(table.difficulty, table.kind and beside(path, table.kind)),
     )
-    return spec, spec.label or builtin or "-".join(Path(label).with_suffix("").parts[-2:]), table.templates
+    return spec, spec.label or builtin or "-".join(Path(alias).with_suffix("").parts[-2:]), table.templates
 
 
-def _solos(design: Design, study: Study, names: tuple[str, str]) -> Iterator[Design]:
+def _solos(design: Design, study: Study, task: str, marks: str) -> Iterator[Design]:
     """A run per side. Each model also runs without a persona, since strength is measured that way."""
-    spread = len({member.temperature for member in design.roster}) > 1
-    task, marks = names
-    seed = listed(study.seeds)[0] or designs.SEED  # One baseline serves every seed.
+    seed = levels(study.seeds)[0] or designs.SEED  # One baseline serves every seed.
     for member in design.roster:
         for persona in dict.fromkeys((member.persona, None)):
-            side = replace(member, persona=persona, temperature=1.0 if spread else member.temperature)
-            solo = replace(
-                design,
-                protocol=SOLO,
-                further=(),
-                judge=None,
-                roster=(side,),
-                agents=1,
-                rounds=1,
-                seed=seed,
-                settings={},
-            )
+            side = replace(member, persona=persona, temperature=1.0 if design.spread else member.temperature)
+            solo = replace(designs.one_round(design, SOLO, (side,), 1), seed=seed, settings={})
             lineup = f"{side.label}-{short(persona.name)}" if persona else side.label
             tags = {"study": study.name, "arm": "solo", "lineup": side.label} | designs.shape_tags(solo)
-            tags |= {"personas": short(persona.name) if persona else "none"}
-            tags |= {key: str(value) for key, value in study.tags.items()}
+            tags |= {"personas": short(persona.name) if persona else "none"} | as_text(study.tags)
             yield replace(solo, name=_run_name(study, "solo", task, lineup, solo, marks), tags=tags)
 
 
@@ -233,7 +202,7 @@ def _add(found: dict[str, Design], design: Design) -> None:
     if found.setdefault(design.name, design) is not design:
         raise MadError(
             f'two runs would be called "{design.name}". Remove the repeat, or give each team a name '
-            "and each model a label in the [model] table."
+            "and each model an alias in the [model] table."
         )
     if len(found) > MAX_RUNS:
         raise MadError(f"the study has more runs than the limit of {MAX_RUNS:,}. Split it into several.")
@@ -249,7 +218,7 @@ def _add_solo(solos: dict[str, Design], solo: Design) -> None:
     if len(names := {one.roster[0].spec.name for one in (known, solo)}) > 1:
         raise MadError(
             f'the baselines of {" and ".join(sorted(names))} would both be called "{solo.name}". '
-            "Give each model a label in the [model] table."
+            "Give each model an alias in the [model] table."
         )
     if known != solo and shaping(known) != shaping(solo):
         raise MadError(

@@ -4,7 +4,7 @@ import difflib
 import logging
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -20,6 +20,7 @@ from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.functions import Spec
+from mad_store.schemas.spelling import counted
 
 logger = logging.getLogger(__name__)
 
@@ -40,8 +41,8 @@ class Member(Struct, frozen=True, kw_only=True):
     label: str
     """The model as a run's name and tags show it."""
     spec: ModelSpec
-    table: str | None = None
-    """The label of its table in a study file."""
+    alias: str | None = None
+    """What a study file calls the model."""
     max_tokens: int | None = None
     persona: Persona | None = None
     temperature: float = 1.0
@@ -56,8 +57,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True):
 
 
 class Design(Struct, frozen=True, kw_only=True):
-    name: str
-    tags: dict[str, str]
+    name: str = ""
+    tags: dict[str, str] = {}
     protocol: Protocol
     roster: tuple[Member, ...]
     """Repeated in turn to fill the debaters' seats."""
@@ -76,6 +77,11 @@ class Design(Struct, frozen=True, kw_only=True):
     settings: dict[str, str] = {}
 
     @property
+    def spread(self) -> bool:
+        """Its debaters differ in temperature."""
+        return len({member.temperature for member in self.roster}) > 1
+
+    @property
     def members(self) -> tuple[Member, ...]:
         return repeated(self.roster, self.agents)
 
@@ -90,19 +96,24 @@ def repeated(items: Sequence[T], length: int) -> tuple[T, ...]:
     return tuple(islice(cycle(items), length))
 
 
-def checked(values: object, shape: type[T]) -> T:
-    """Check the user's values. The error is a ValueError of the key at fault and the cause."""
+def several(value: Any) -> list[Any]:
+    """What a user may give none, one or a list of."""
+    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def checked(values: object, shape: type[T], fault: Callable[[str, str], str]) -> T:
+    """Check the user's values. `fault` makes the message from the key at fault and the cause."""
     try:
         return msgspec.convert(values, shape)
     except msgspec.ValidationError as error:
         cause, _, path = str(error).partition(" - at `$")
-        key = path.strip(".`")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
-            known = () if key else shape.__struct_fields__  # type: ignore[attr-defined]
-            hint = f" Near keys: {near(unknown[1], known)}." if known else ""
-            raise ValueError(f"{key}.{unknown[1]}".lstrip("."), f"there is no such key.{hint}") from None
-        cause = cause.replace(" | null", "").replace("Invalid enum value", "it cannot be").replace("`", "")
-        raise ValueError(key, f"{cause[0].lower()}{cause[1:]}.") from None
+    key = path.strip(".`")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause):
+        known = () if key else shape.__struct_fields__  # type: ignore[attr-defined]
+        hint = f" Near keys: {near(unknown[1], known)}." if known else ""
+        raise MadError(fault(f"{key}.{unknown[1]}".lstrip("."), f"there is no such key.{hint}"))
+    cause = cause.replace(" | null", "").replace("Invalid enum value", "it cannot be").replace("`", "")
+    raise MadError(fault(key, f"{cause[0].lower()}{cause[1:]}."))
 
 
 def short(text: str) -> str:
@@ -141,9 +152,7 @@ def team_size(protocol: Protocol, agents: int | None, models: int, personas: int
     if not protocol.defaults.fixed:
         return agents or (listed if listed > 1 else usual)
     if agents not in (None, usual):
-        raise MadError(
-            f"{protocol.name} has {usual} agent{'s' * (usual > 1)}, not {agents}. Leave agents out."
-        )
+        raise MadError(f"{protocol.name} has {counted(usual, 'agent')}, not {agents}. Leave agents out.")
     return usual
 
 
@@ -186,20 +195,18 @@ def shape_tags(design: Design) -> dict[str, str]:
     return {"size": str(design.agents), "depth": str(design.rounds)}
 
 
-def option_tags(options: Mapping[str, object], judge: Member | None) -> dict[str, str]:
+def option_tags(options: Mapping[str, object]) -> dict[str, str]:
     """A protocol's options, to select and compare its runs by."""
     tags = {
         key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
         for key, value in options.items()
     }
-    return {key: "none" if text == "null" else text for key, text in tags.items()} | (
-        {"judge": judge.label} if judge else {}
-    )
+    return {key: "none" if text == "null" else text for key, text in tags.items()}
 
 
 def protocol_words(protocol: Protocol) -> list[str]:
     """Its name and options, as a run's name shows them."""
-    options = sorted(option_tags(protocol.options, None).items())
+    options = sorted(option_tags(protocol.options).items())
     words = (key if text == "true" else f"{key}:{short(text)}" for key, text in options)
     return [short(protocol.name.rpartition(":")[2]), *words]
 
@@ -210,16 +217,11 @@ def matched_control(design: Design, control: str, name: str, arm: str) -> Design
         raise MadError(
             "A run of samples is a control already. Leave out the control, or choose another protocol."
         )
-    return replace(
-        design,
-        name=name,
-        tags=design.tags | {"arm": arm, "control": control},
-        protocol=SAMPLE,
-        further=(),
-        judge=None,
-        roster=tuple(
-            replace(one, temperature=1.0) if control == "uniform" else one for one in design.members
-        ),
-        agents=design.agents * design.rounds,
-        rounds=1,
-    )
+    roster = tuple(replace(one, temperature=1.0) if control == "uniform" else one for one in design.members)
+    samples = one_round(design, SAMPLE, roster, design.agents * design.rounds)
+    return replace(samples, name=name, tags=design.tags | {"arm": arm, "control": control})
+
+
+def one_round(design: Design, protocol: Protocol, roster: tuple[Member, ...], agents: int) -> Design:
+    """A baseline on the same problems: debaters alone, who each answer once."""
+    return replace(design, protocol=protocol, roster=roster, further=(), judge=None, agents=agents, rounds=1)

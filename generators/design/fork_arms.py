@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from mad_store.generators.design.changes import read_change
 from mad_store.generators.design.crossing import beside
-from mad_store.generators.design.designs import Member, short
+from mad_store.generators.design.designs import Member, several, short
 from mad_store.generators.design.forks import Fork
 from mad_store.generators.design.lineups import Lineups
-from mad_store.generators.design.planning import Plan
-from mad_store.generators.design.studies import Arm, Study, listed
+from mad_store.generators.design.plans import Plan
+from mad_store.generators.design.studies import Arm, Study, as_text, levels
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import Seat
 
@@ -27,10 +27,10 @@ def forks_of(path: Path, study: Study, name: str, plans: Sequence[Plan], lineups
     arms: dict[str, list[Plan]] = {}
     for plan in plans:
         arms.setdefault(plan.tags["arm"], []).append(plan)
-    for other in {arm.fork, *listed(arm.from_ or [])} - arms.keys():
+    for other in {arm.fork, *several(arm.from_)} - arms.keys():
         raise MadError(f'no arm before it is called "{other}". Use one of: {near(other, arms)}.')
-    lenders = [plan.start.run for other in listed(arm.from_ or []) for plan in arms[other]]
-    for parent, *values in product(arms[arm.fork], *(listed(getattr(arm, key)) for key in _CROSSED)):
+    lenders = [plan.start.run for other in several(arm.from_) for plan in arms[other]]
+    for parent, *values in product(arms[arm.fork], *(levels(getattr(arm, key)) for key in _CROSSED)):
         cell = dict(zip(_CROSSED, values, strict=True))
         marks = {key: _mark(value) for key, value in cell.items() if isinstance(getattr(arm, key), list)}
         if cell["edit"]:
@@ -42,7 +42,7 @@ def forks_of(path: Path, study: Study, name: str, plans: Sequence[Plan], lineups
             parent=parent.start,
             change=read_change(cell | rest | {"from_": lenders}),
             member=partial(_member, lineups, study.context if isinstance(study.context, int) else None),
-            tags={key: str(value) for key, value in (parent.tags | marks | {"arm": name} | arm.tags).items()},
+            tags=parent.tags | marks | {"arm": name} | as_text(arm.tags),
             protocol=None if parent.protocol.built_in else parent.protocol.function,
         )
         fork.check()
@@ -50,7 +50,7 @@ def forks_of(path: Path, study: Study, name: str, plans: Sequence[Plan], lineups
 
 
 def _mark(value: Any) -> str:
-    parts = [f"{seat}={own}" for seat, own in value.items()] if isinstance(value, dict) else listed(value)
+    parts = [f"{seat}={own}" for seat, own in value.items()] if isinstance(value, dict) else levels(value)
     return short("+".join(map(str, parts)).replace("=", ":"))
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from itertools import cycle
 from typing import NamedTuple
 
@@ -11,32 +10,26 @@ import msgspec
 from msgspec.structs import replace
 
 from mad_store.generators.design import edits as editing
-from mad_store.generators.design.changes import Change, Course
+from mad_store.generators.design.changes import Change
+from mad_store.generators.design.courses import Course
 from mad_store.generators.design.designs import Member
 from mad_store.generators.design.edits import Edits
 from mad_store.generators.design.flags import as_seated
-from mad_store.generators.design.planning import Plan, Planner, wording_of
+from mad_store.generators.design.kinship import has_protocol
+from mad_store.generators.design.planning import Planner
+from mad_store.generators.design.plans import Plan
+from mad_store.generators.design.seating import Seated, Seating
 from mad_store.generators.protocols import prompts
 from mad_store.generators.protocols.catalogue import stored_protocol, with_options
 from mad_store.generators.protocols.definition import OPTION, Protocol
 from mad_store.generators.protocols.messages import Wording
 from mad_store.generators.protocols.rehearsal import Outline, overhears, rehearse
 from mad_store.generators.protocols.replaying import replay
-from mad_store.generators.protocols.table import Request
 from mad_store.generators.running.copying import Copier
-from mad_store.generators.running.variation import Stored, Variation
 from mad_store.schemas import forks
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, ProblemPosed, RunStarted, Seat
 from mad_store.schemas.functions import Spec
-
-Seated = tuple[Seat, str]
-"""A seat, and its model's key."""
-
-
-def has_protocol(run: RunStarted) -> bool:
-    """It was generated here. Any other run has only its stored prompts."""
-    return "first" in run.templates
 
 
 class Fork(NamedTuple):
@@ -103,16 +96,12 @@ class _Side(NamedTuple):
     former: Sequence[Seated]
     """Who is in each of the course's former seats."""
 
-    def seat(self, request: Request) -> Seated | None:
-        held = zip(self.course.former, self.former, strict=True)
-        return next((who for (at, end, _), who in held if at == request.agent and request.round < end), None)
-
 
 def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str, RunStarted]) -> list[Plan]:
     """`stored` holds those of its runs that have begun."""
     parent, change = fork.parent, fork.change
     protocol, templates = _protocol(fork)
-    sides = _sides(fork, planner, stored)
+    sides = _sides(fork, planner.seating, stored)
     problems = [replace(problem, position=at) for at, problem in enumerate(picked.problems)]
     outline = _outline(fork, protocol, problems[0], templates | change.templates, sides[0].course)
     settings = {key: value for key, value in parent.settings.items() if key != forks.EDITS}
@@ -127,16 +116,10 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
         seed=parent.seed if change.seed is None else change.seed,
         templates=templates,
         source=None,
-        **planner.engines_of([key for side in sides for _, key in side.seats]),
+        **planner.seating.engines_of(one for side in sides for one in side.seats),
     )
-
-    def replayed(turns: Stored) -> Protocol:
-        roles = [seat.role for seat in parent.seats[parent.agents :]]
-        again = partial(replay, roles=roles, stored=turns[parent.run])
-        return Protocol(protocol.name, again, judged=protocol.judged)
-
     trusted = not has_protocol(parent) or prompts.is_plain(dataclasses.replace(protocol, judged=False))
-    built_in, plans = protocol.built_in, []
+    plans = []
     for repeat, edits in enumerate(picked.edits, 1):
         name, own = fork.named(repeat), {forks.EDITS: editing.digest(edits)} if edits else {}
         source = (name, change.words, change.seed, own, parent.settings.get(forks.DRAWS), sides[0].course)
@@ -151,18 +134,7 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
                 settings=settings | own | {forks.DRAWS: draws, forks.COURSE: course},
             )
             tags = {**fork.tags, "arm": fork.tags.get("arm", fork.name) + end, forks.NAME: fork.name}
-            other = None
-            if change.mute or change.templates:
-                theirs = sides[not control].course
-                other = wording_of(start, theirs)
-            variation = Variation(
-                given=Copier(start, parent.run, change, edits, bool(control), other, trusted, built_in),
-                chance=side.course.chance,
-                seat=side.seat,
-                templates=side.course.templates,
-                withholds=side.course.withholds,
-                protocol=None if has_protocol(parent) else replayed,
-            )
+            other = sides[not control].course.wording(start) if change.mute or change.templates else None
             plans.append(
                 Plan(
                     start=start,
@@ -174,7 +146,9 @@ def plan_fork(fork: Fork, picked: Picked, planner: Planner, stored: Mapping[str,
                     draws=draws,
                     family=f"fork {fork.name}",
                     donors=[parent],
-                    variation=variation,
+                    course=side.course,
+                    former=side.former,
+                    copier=Copier(start, change, edits, other, trusted, protocol.built_in),
                 )
             )
     return plans
@@ -202,7 +176,7 @@ def _outline(
 ) -> Outline:
     parent, known = fork.parent, {**prompts.KNOWN, **templates}
     if has_protocol(parent):
-        play, wording = (protocol, problem, parent.agents, parent.rounds), Wording(templates=lambda _: known)
+        play, wording = (protocol, problem, parent.agents, parent.rounds), Wording(lambda _: known)
         if fork.change.mute and overhears(*play, replace(wording, withholds=course.withholds)):
             raise MadError(
                 f"{protocol.name} tells seats their peers' answers in its own words, so --mute cannot hide "
@@ -214,12 +188,12 @@ def _outline(
     return Outline((), parent.irregular, len(longest) * parent.rounds, {frozenset(longest)})
 
 
-def _sides(fork: Fork, planner: Planner, stored: Mapping[str, RunStarted]) -> list[_Side]:
+def _sides(fork: Fork, seating: Seating, stored: Mapping[str, RunStarted]) -> list[_Side]:
     parent, change = fork.parent, fork.change
     begun = dict(enumerate(stored[fork.named(1)].seats)) if fork.named(1) in stored else {}
 
     def seated(member: Member, like: Seat, at: int) -> Seated:
-        seat, key = planner.seated(member, begun.get(at), fork.name, like.top_p or 1.0, spread=True)
+        seat, key = seating.seated(member, begun.get(at), fork.name, like.top_p or 1.0, spread=True)
         return replace(seat, role=like.role, persona_prompt=like.persona_prompt), key
 
     def kept(seat: Seat, at: int) -> Seated:
@@ -231,7 +205,7 @@ def _sides(fork: Fork, planner: Planner, stored: Mapping[str, RunStarted]) -> li
     def taken(seat: Seat, model: str, at: int) -> Seated:
         """Another model has the seat's persona, sampling and cap, and its own window."""
         member = fork.member(model, None)
-        own = as_seated(member, replace(seat, label=member.table))
+        own = as_seated(member, replace(seat, label=member.alias))
         return seated(replace(own, spec=member.spec), seat, at)
 
     def side(course: Course, seats: Sequence[Seated]) -> _Side:

@@ -15,8 +15,13 @@ from mad_store.schemas.rosters import repeating_unit
 Tagged = tuple[RunStarted, Mapping[str, str]]
 
 
+def has_protocol(run: RunStarted) -> bool:
+    """It was generated here. Any other run has only its stored prompts."""
+    return "first" in run.templates
+
+
 def is_from_0_2(run: RunStarted) -> bool:
-    """That release recorded neither labels nor engine options."""
+    """That release recorded neither aliases nor engine options."""
     return run.seats[0].options is None
 
 
@@ -48,18 +53,18 @@ def voices_of(start: RunStarted, roster: Sequence[Seat]) -> str:
 
 
 class Kin:
-    """The stored runs that may lend turns, and the labels under which each model is known."""
+    """The stored runs that may lend turns, and the aliases under which each model is known."""
 
     def __init__(self, earlier: Iterable[Tagged]) -> None:
         self._alike: defaultdict[str, list[Tagged]] = defaultdict(list)
-        self._labels: defaultdict[str | None, set[str | None]] = defaultdict(set)
+        self._aliases: defaultdict[str | None, set[str | None]] = defaultdict(set)
         for run, tags in earlier:
             self._alike[draws_of(replace(run, salt=None), run.seats)].append((run, tags))
             for seat in run.seats:
                 self.know(seat.model, "" if is_from_0_2(run) else seat.label)
 
-    def know(self, model: str | None, label: str | None) -> None:
-        self._labels[model].add(label)
+    def know(self, model: str | None, alias: str | None) -> None:
+        self._aliases[model].add(alias)
 
     def of(self, start: RunStarted, roster: Sequence[Seat], tags: Mapping[str, str]) -> list[RunStarted]:
         """The stored runs that are nested with a new one, which has no salt yet."""
@@ -74,8 +79,8 @@ class Kin:
         ]
 
     def salt(self, roster: Sequence[Seat]) -> str | None:
-        """Two labels of one model must not get the same seeds. Where there is one, it changes none."""
-        if all(len(self._labels[seat.model]) < 2 for seat in roster):
+        """Two aliases of one model must not get the same seeds. Where there is one, it changes none."""
+        if all(len(self._aliases[seat.model]) < 2 for seat in roster):
             return None
         return "+".join(repeating_unit([seat.label or seat.model or "" for seat in roster]))
 

@@ -10,7 +10,7 @@ from mad_store.generators import personas
 from mad_store.generators.design import designs
 from mad_store.generators.design.designs import Member, Persona, short
 from mad_store.generators.design.kinship import Tagged, ran_personas_at_1
-from mad_store.generators.design.studies import Arm, Model, Personas, Study, Team, listed, teams_of
+from mad_store.generators.design.studies import Arm, Model, Personas, Study, Team, as_text, levels, teams_of
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.personas.pool import POOLS
 from mad_store.generators.protocols.definition import Protocol
@@ -42,13 +42,7 @@ class Lineups:
     """`stored` holds the study's runs so far, with their tags. With `embed` off no weights are loaded."""
 
     def __init__(
-        self,
-        folder: Path,
-        study: Study,
-        flags: RunOptions,
-        stored: Sequence[Tagged],
-        *,
-        embed: bool,
+        self, folder: Path, study: Study, flags: RunOptions, stored: Sequence[Tagged], *, embed: bool
     ) -> None:
         self._folder, self._study, self._flags, self._embed = folder, study, flags, embed
         self._personas: dict[str, Persona | None] = {}
@@ -74,33 +68,33 @@ class Lineups:
         if arm.orders and not any(team.roles for team in ordered):
             raise MadError('orders needs teams with roles, such as { roles = { W = "small", S = "large" } }.')
         for team in teams:
-            for roles, labels, order in _seatings(team, arm):
-                members = [self.member(label, own, cell) for label in labels]
-                roster = [self.member(label, own, cell) for label in team.roles.values()] or members
+            for roles, aliases, order in _seatings(team, arm):
+                members = [self.member(alias, own, cell) for alias in aliases]
+                roster = [self.member(alias, own, cell) for alias in team.roles.values()] or members
                 lineup = short(team.name) if team.name else "+".join(member.label for member in roster)
                 tags = {"lineup": lineup}
                 if len(members) > 1:
                     tags["order"] = order or "-".join(member.label for member in members)
-                for condition in [team.personas] if team.personas else listed(arm.personas or "none"):
+                for condition in [team.personas] if team.personas else levels(arm.personas or "none"):
                     per_seat = len(condition) if isinstance(condition, list) else 0
                     agents = designs.team_size(protocol, cell["agents"], len(members), per_seat)
-                    for cast in self._casts(condition, arm, roles, labels, agents):
+                    for cast in self._casts(condition, arm, roles, aliases, agents):
                         usual = 1.0 if self._personas_at_1 and any(cast.personas) else None
                         temperature = usual if cell["temperature"] is None else cell["temperature"]
                         yield Lineup(
                             "-".join(filter(None, (lineup, short(order) if order else "", cast.name))),
-                            tags | cast.tags | {key: str(value) for key, value in team.tags.items()},
+                            tags | cast.tags | as_text(team.tags),
                             designs.seat_team(protocol, members, cast.personas, agents, temperature),
                             agents,
                             tuple(designs.aside(one, cell["temperature"]) for one in members[agents:]),
                         )
 
-    def _model(self, label: str) -> Model:
-        return self._study.model.get(label) or Model(name=label)
+    def _model(self, alias: str) -> Model:
+        return self._study.model.get(alias) or Model(name=alias)
 
-    def member(self, label: str, own: Arm, cell: Mapping[str, Any]) -> Member:
+    def member(self, alias: str, own: Arm, cell: Mapping[str, Any]) -> Member:
         """An arm's own window and cap come before the model's, and those before the study's."""
-        model, flags = self._model(label), self._flags
+        model, flags = self._model(alias), self._flags
         context, cap = (
             cell[key] if getattr(own, key) else getattr(model, key) or cell[key]
             for key in ("context", "max_tokens")
@@ -116,8 +110,8 @@ class Lineups:
         # A key goes only where it was meant to: the flag's key to the flag's server.
         key = spec.api_key_env or (flags.api_key_env if not (model.base_url and flags.base_url) else None)
         spec = replace(spec, context=context, api_key_env=key, engine_options=options)
-        table = label if label in self._study.model and label != spec.name else None
-        return Member(label=designs.model_label(label), spec=spec, table=table, max_tokens=cap)
+        named = alias if alias != spec.name else None
+        return Member(label=designs.model_label(alias), spec=spec, alias=named, max_tokens=cap)
 
     def _persona(self, text: str) -> Persona | None:
         if text not in self._personas:
@@ -125,21 +119,21 @@ class Lineups:
         return self._personas[text]
 
     def _casts(
-        self, condition: Personas, arm: Arm, roles: Sequence[str], labels: Sequence[str], agents: int
+        self, condition: Personas, arm: Arm, roles: Sequence[str], aliases: Sequence[str], agents: int
     ) -> list[_Cast]:
         if isinstance(condition, str) and condition in _CHOOSERS:
-            if len(set(labels)) > 1:
+            if len(set(aliases)) > 1:
                 raise MadError(
                     f'personas = "{condition}" chooses in one model\'s space, but a team is mixed.'
                 )
-            return self._choose(condition, self._model(labels[0]), agents, arm.pool or "extreme")
+            return self._choose(condition, self._model(aliases[0]), agents, arm.pool or "extreme")
         if isinstance(condition, dict):
             if unknown := condition.keys() - set(roles):
                 raise MadError(f'personas names "{min(unknown)}", but the seats are {", ".join(roles)}.')
             cast = [self._persona(condition.get(role, "none")) for role in roles]
             name = "+".join(f"{short(role)}:{_name(self._persona(text))}" for role, text in condition.items())
         else:
-            cast = [self._persona(text) for text in listed(condition)]
+            cast = [self._persona(text) for text in levels(condition)]
             name = "+".join(map(_name, cast))
         return [_Cast(name, {"personas": name}, cast) if any(cast) else _Cast("", {"personas": "none"}, [])]
 
@@ -169,7 +163,7 @@ def _seatings(team: Team, arm: Arm) -> Iterator[tuple[list[str], list[str], str 
         return
     if not arm.orders:
         raise MadError(f'a team with roles needs the key orders, such as ["{"-".join(team.roles)}"].')
-    for order in listed(arm.orders):
+    for order in levels(arm.orders):
         roles = order.split("-")
         if unknown := set(roles) - team.roles.keys():
             raise MadError(

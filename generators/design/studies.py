@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from mad_store.generators.design.designs import checked
+from mad_store.generators.design.designs import checked, several
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.inputs import files
 from mad_store.generators.protocols.prompts import unfilled
@@ -110,7 +110,7 @@ class Study(Arm, kw_only=True, forbid_unknown_fields=True):
 
 _WAYS_OUT = {
     "arms": "Write each arm as a table, such as [arms.debate].",
-    "base_url": "A URL goes in a [model.LABEL] table, or after --base-url.",
+    "base_url": "A URL goes in a [model.ALIAS] table, or after --base-url.",
     "control": 'Use "uniform", "spread", a list of both, or "none".',
     "memory": 'Use a number of rounds, or "none" for no limit.',
     "persona": 'To choose, write personas = […]. [persona] holds lines such as calm = "Stay calm."',
@@ -123,13 +123,11 @@ def read_study(path: Path) -> Study:
     """The study, with each of its tables checked and converted."""
 
     def convert(values: object, shape: type[T], *place: str) -> T:
-        try:
-            return checked(values, shape)
-        except ValueError as error:
-            key, cause = error.args
+        def fault(key: str, cause: str) -> str:
             way_out = _WAYS_OUT.get(key.partition("[")[0], "")
-            key = ".".join(filter(None, (*place, key)))
-            raise MadError(f"{path}, key {key}: {cause} {way_out}".rstrip()) from None
+            return f"{path}, key {'.'.join(filter(None, (*place, key)))}: {cause} {way_out}".rstrip()
+
+        return checked(values, shape, fault)
 
     if not path.is_file():
         raise MadError(f"There is no study file {path}. To name a run, use --name; for a model, --model.")
@@ -137,7 +135,7 @@ def read_study(path: Path) -> Study:
     for table in ("model", "task"):
         if not isinstance(raw.get(table, {}), dict):
             raise MadError(
-                f"{path}, key {table}: it holds [{table}.LABEL] tables. To choose, write {table}s = […]."
+                f"{path}, key {table}: it holds [{table}.ALIAS] tables. To choose, write {table}s = […]."
             )
     study = convert({"name": path.stem} | raw, Study)
     if study.forks:
@@ -146,28 +144,33 @@ def read_study(path: Path) -> Study:
         study.forks[name] = convert(study.arms.pop(name), ForkArm, "arms", name)
     for table, shape in (("model", Model), ("task", Task), ("arms", Arm)):
         tables = getattr(study, table)
-        for label, values in tables.items():
-            if shape is not Arm:  # Its name defaults to its label, and may stand for the whole table.
-                values = {"name": label} | values if isinstance(values, dict) else {"name": values}
-            tables[label] = convert(values, shape, table, label)
+        for alias, values in tables.items():
+            if shape is not Arm:  # Its name defaults to its alias, and may stand for the whole table.
+                values = {"name": alias} | values if isinstance(values, dict) else {"name": values}
+            tables[alias] = convert(values, shape, table, alias)
     if not study.arms:
         raise MadError(f'{path} has no arms. Add a table such as [arms.debate], with protocol = "debate".')
     _check_for_slips(path, study)
     return study
 
 
-def listed(value: Any) -> list[Any]:
+def levels(value: Any) -> list[Any]:
+    """The values of a key that is crossed. One that is left out has the one value None."""
     return value if isinstance(value, list) else [value]
+
+
+def as_text(tags: Tags) -> dict[str, str]:
+    return {key: str(value) for key, value in tags.items()}
 
 
 def teams_of(arm: Arm) -> list[Team]:
     mixed = (team if isinstance(team, Team) else Team(seats=team) for team in arm.teams or ())
-    return [*(Team(seats=[model]) for model in listed(arm.models or [])), *mixed]
+    return [*(Team(seats=[model]) for model in several(arm.models)), *mixed]
 
 
 def _models_of(arm: ForkArm) -> list[str]:
-    seats = (one.values() if isinstance(one, dict) else [one] for one in listed(arm.seat or []))
-    return [*listed(arm.judge or []), *(text.rpartition("=")[2].strip() for own in seats for text in own)]
+    seats = (one.values() if isinstance(one, dict) else [one] for one in several(arm.seat))
+    return [*several(arm.judge), *(text.rpartition("=")[2].strip() for own in seats for text in own)]
 
 
 def _check_for_slips(path: Path, study: Study) -> None:
@@ -175,21 +178,21 @@ def _check_for_slips(path: Path, study: Study) -> None:
     arms = [study, *study.arms.values()]
     teams = [team for arm in arms for team in teams_of(arm)]
     used = {
-        "model": {label for team in teams for label in team.seats or team.roles.values()}
-        | {label for arm in arms for label in listed(arm.judge or []) if label != "none"}
-        | {label for arm in study.forks.values() for label in _models_of(arm)},
-        "task": {label for arm in arms for label in listed(arm.tasks or [])},
+        "model": {alias for team in teams for alias in team.seats or team.roles.values()}
+        | {alias for arm in arms for alias in several(arm.judge) if alias != "none"}
+        | {alias for arm in study.forks.values() for alias in _models_of(arm)},
+        "task": {alias for arm in arms for alias in several(arm.tasks)},
     }
-    for table, labels in used.items():
+    for table, aliases in used.items():
         tables = getattr(study, table)
-        for label in sorted(tables.keys() - labels):
-            if bare := labels - tables.keys():
+        for alias in sorted(tables.keys() - aliases):
+            if bare := aliases - tables.keys():
                 raise MadError(
-                    f'{path}: no arm names the {table} "{label}", so its table would have no effect. '
-                    f"The arms name these without a table: {near(label, bare)}. "
-                    "Mend the label, or remove the table."
+                    f'{path}: no arm names the {table} "{alias}", so its table would have no effect. '
+                    f"The arms name these without a table: {near(alias, bare)}. "
+                    "Mend the alias, or remove the table."
                 )
-            logger.warning('%s: no arm names the %s "%s", so its table has no effect.', path, table, label)
+            logger.warning('%s: no arm names the %s "%s", so its table has no effect.', path, table, alias)
     for owner in (*arms, *study.task.values()):
         for name, template in owner.templates.items():
             for word in unfilled(name, template):

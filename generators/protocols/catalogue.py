@@ -3,6 +3,7 @@
 import inspect
 import typing
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,20 +23,16 @@ def protocol_named(spec: Spec) -> Protocol:
     """`name`, `name(option=value)`, `file.py:name`, or the function."""
     given = {}
     if isinstance(spec, partial) and not spec.args:
-        given = spec.keywords
-        spec = spec.func
+        spec, given = spec.func, spec.keywords
     found = resolve(spec, PROTOCOLS, "protocol")
-    function = found.function
-    if not inspect.isfunction(function):
+    if not inspect.isfunction(found.function):
         raise MadError(f"The protocol {found.name} is no function. Write one that takes a table and yields.")
-    protocol = Protocol(found.name, function, built_in=found.built_in)
+    protocol = Protocol(found.name, found.function, built_in=found.built_in)
     if not found.built_in:
         file = Path(protocol.file)  # A notebook's cell has a file whose name changes.
-        name = f"{file.name if file.is_file() else 'python'}:{found.name}"
-        protocol = Protocol(name, function, built_in=False)
-    return with_options(
-        protocol, dict(zip(_parameters(protocol), found.arguments, strict=False)) | {**given, **found.options}
-    )
+        protocol = replace(protocol, name=f"{file.name if file.is_file() else 'python'}:{found.name}")
+    by_place = dict(zip(_parameters(protocol), found.arguments, strict=False))
+    return with_options(protocol, {**by_place, **given, **found.options})
 
 
 def takes(protocol: Protocol, option: str) -> bool:
@@ -63,7 +60,7 @@ def with_options(protocol: Protocol, options: Mapping[str, Any], *, judged: bool
             raise MadError(f"The option {key} of {protocol.name} is given twice, with two values. Keep one.")
         if value != parameters[key].default:
             chosen[key] = value
-    return Protocol(protocol.name, protocol.function, chosen, protocol.judged or judged, protocol.built_in)
+    return replace(protocol, options=chosen, judged=protocol.judged or judged)
 
 
 def stored_protocol(run: RunStarted, spec: Spec | None = None) -> Protocol:

@@ -2,17 +2,16 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from types import CodeType
 from typing import Any, TypeVar
 
 import msgspec
 
+from mad_store.generators.fingerprints import fingerprint
 from mad_store.generators.protocols.table import Table, Turn, Turns
-from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE
 
@@ -55,7 +54,6 @@ def protocol(
     `temperature` of None spreads the seats. `fixed` means that it works with `agents` debaters and no other
     number. `templates` are prompts by name, which runs record and studies can replace.
     """
-
     if not all(isinstance(count, int) and count >= 1 for count in (agents, rounds)):
         raise MadError(
             f"A protocol's agents and rounds are whole numbers from 1, not {agents!r} and {rounds!r}"
@@ -107,13 +105,12 @@ class Protocol:
         """What a run records of a user's own, to tell it from any other and to load it again."""
         if self.built_in:
             return {}
-        name, parts = self.function.__name__, list(_sources(self.function, set()))
+        function, found = self.function, {DIGEST: fingerprint(self.function, caches=False)[:16]}
         # A script is never loaded again, since that would run all of it.
-        importable = self.function.__qualname__ == name and self.function.__module__ != "__main__"
-        loadable = importable and Path(self.file).is_file()
-        return {DIGEST: f"{draw_seed(parts):08x}{draw_seed(0, parts):08x}"} | (
-            {SOURCE: f"{self.file}:{name}", BYTES: file_hash(self.file)} if loadable else {}
-        )
+        importable = function.__qualname__ == function.__name__ and function.__module__ != "__main__"
+        if importable and Path(self.file).is_file():
+            found |= {SOURCE: f"{self.file}:{function.__name__}", BYTES: file_hash(self.file)}
+        return found
 
     def start(self, table: Table) -> Turns:
         turns = self.function(table, **self.options)
@@ -134,40 +131,3 @@ def judge(table: Table) -> Turns:
     last = [turn for turn in ballots if turn.round == ballots[-1].round]
     round = max((turn.round for turn in table.turns), default=1)
     yield table.ask(table.seat(JUDGE), round, "judge", sees=last, each="unnamed", shuffle=True)
-
-
-def _sources(value: object, met: set[int]) -> Iterator[str]:
-    """A function's source, with that of the helpers and constants in its file that it uses."""
-    if isinstance(value, partial):
-        value = value.func
-    if not inspect.isfunction(value) or id(value) in met:
-        return
-    met.add(id(value))
-    codes = [value.__code__]
-    for code in codes:
-        codes += [inner for inner in code.co_consts if isinstance(inner, CodeType)]
-    try:
-        yield inspect.getsource(value)
-    except OSError:  # It was typed at a prompt.
-        yield from (
-            repr(
-                [
-                    code.co_code,
-                    code.co_names,
-                    *(c for c in code.co_consts if isinstance(c, str | int | float)),
-                ]
-            )
-            for code in codes
-        )
-    names = sorted({name for code in codes for name in code.co_names} & value.__globals__.keys())
-    cells = [cell.cell_contents for cell in value.__closure__ or ()]
-    for used in (*cells, *(value.__globals__[name] for name in names), vars(value).get("defaults")):
-        if getattr(used, "__globals__", None) is value.__globals__ or inspect.isgeneratorfunction(used):
-            yield from (
-                _sources(used, met) if not getattr(used, "__module__", "").startswith("mad_store") else ()
-            )
-        else:
-            try:
-                yield msgspec.json.encode(used, order="sorted").decode()
-            except (TypeError, ValueError, RecursionError):
-                continue  # A module, a class or the like, which its name in the source stands for.

@@ -14,7 +14,7 @@ from mad_store.generators.protocols.table import Quote, Reads, Request, Text, Tu
 from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import ProblemPosed, TurnRef
-from mad_store.schemas.prompts import Message, Part, prompt_hash
+from mad_store.schemas.prompts import Message, Part, prompt_hash, referred
 
 Piece = str | tuple[str, Part]
 """Literal text, or stored text with the reference to it."""
@@ -33,7 +33,7 @@ def _split(template: str) -> list[tuple[str, str | None]]:
     return list(zip(pieces[::2], [*pieces[1::2], None], strict=True))
 
 
-class Wording(msgspec.Struct, kw_only=True):
+class Wording(msgspec.Struct):
     """How a run puts its prompts."""
 
     templates: Callable[[int], Mapping[str, str]]
@@ -115,10 +115,8 @@ class Prompt:
 
     @property
     def unaided(self) -> bool:
-        request = self.request
-        return (
-            request.ballot and self.alone if request.unaided is None else request.unaided and not self._told
-        )
+        stated = self.request.unaided
+        return self.request.ballot and self.alone if stated is None else stated and not self._told
 
     def _conversation(self) -> list[tuple[str, list[Piece]]]:
         chain = [self.request]
@@ -168,10 +166,9 @@ class Prompt:
     def _text(self, text: Text, *, named: bool = False) -> list[Piece]:
         """Turns that the template has no place for come before it."""
         template = self._template(text.template or "", named)
-        if text.sees and ("{peers}" not in template or "peers" in text.values):
-            peers = self._quoted(text.sees, text.each)
-            return [*peers, "\n\n" * bool(peers), *self._fill(template, text.values)]
         peers = self._quoted(text.sees, text.each) if text.sees else []
+        if text.sees and ("{peers}" not in template or "peers" in text.values):
+            return [*peers, "\n\n" * bool(peers), *self._fill(template, text.values)]
         return self._fill(template, text.values, peers)
 
     def _template(self, text: str, named: bool) -> str:
@@ -203,22 +200,18 @@ class Prompt:
         if isinstance(value, Request):
             raise MadError("A prompt was given a request. It becomes a turn when it is yielded")
         if isinstance(value, list | tuple):
-            items = (
-                self._quoted([one], "peer") if isinstance(one, Turn) else self._value(one) for one in value
+            return _paragraphs(
+                [self._quoted([one], "peer") if isinstance(one, Turn) else self._value(one) for one in value]
             )
-            return _paragraphs(list(items))
         return [str(value)]
 
     def _of_problem(self, name: str) -> list[Piece]:
         problem, templates = self._problem, self._templates
         if name == "question":
-            pieces: list[Piece] = (
-                [problem.passage, "\n\n"] if problem.passage and self.request.passage else []
-            )
+            passage = problem.passage if self.request.passage else None
+            pieces: list[Piece] = [passage, "\n\n"] if passage else []
             pieces += [(problem.question, 0)] if problem.question else []
-            for letter, text in (
-                zip(ascii_uppercase, problem.choices, strict=False) if problem.choices else ()
-            ):
+            for letter, text in zip(ascii_uppercase, problem.choices or (), strict=False):
                 pieces += ["\n", *self._fill(templates["option"], {"letter": letter, "text": text})]
             return pieces
         if name == "format":
@@ -229,11 +222,10 @@ class Prompt:
             return [gold(problem) if name == "gold" else distractor(problem)]
         if name.startswith("meta."):
             self.reads.facts = True
-            if name[5:] not in (meta := problem.meta):
-                raise MadError(
-                    f'The problem has no "{name[5:]}" in its meta. It has: {", ".join(meta) or "none"}'
-                )
-            return [meta[name[5:]]]
+            key, meta = name.removeprefix("meta."), problem.meta
+            if key not in meta:
+                raise MadError(f'The problem has no "{key}" in its meta. It has: {", ".join(meta) or "none"}')
+            return [meta[key]]
         self.unfilled.append(name)
         return [f"{{{name}}}"]
 
@@ -244,16 +236,21 @@ class Prompt:
     def _one(self, turn: Turn, template: str, number: int) -> list[Piece]:
         if template == PEER:  # Nearly every quotation, so worth a short way.
             return [f"Agent {turn.agent + 1} wrote:\n", *self._heard(turn)]
-        event, values = turn.event, {"agent": turn.agent + 1, "round": turn.round, "text": turn}
+        event = turn.event
+        values = {
+            "number": number,
+            "agent": turn.agent + 1,
+            "round": turn.round,
+            "role": turn.role,
+            "text": turn,
+        }
         if self._wording.withholds(self.request, turn):
             facts = dict.fromkeys(("answer", "confidence"), self._templates["silence"])
         else:
             self._note(turn)
             sure = "unknown" if event.confidence is None else f"{event.confidence:.0%}"
             facts = {"answer": event.answer or self._templates["silence"], "confidence": sure}
-        return (
-            self._fill(template, values | facts | {"number": number, "role": turn.role}) if template else []
-        )
+        return self._fill(template, values | facts) if template else []
 
     def _heard(self, turn: Turn) -> list[Piece]:
         event = turn.event
@@ -289,7 +286,7 @@ class Prompt:
         if turn.event.completion != was or self._wording.withholds(self.request, turn):
             return self._heard(turn)
         self._note(turn)
-        return [(was if len(reference) < 4 else was[reference[-2] : reference[-1]], reference)]
+        return [(was[referred(reference)[1]], reference)]
 
     def _note(self, turn: Turn) -> None:
         if turn.round > self.request.round:

@@ -2,7 +2,6 @@
 
 import traceback
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 from mad_store.generators.protocols.definition import Protocol
@@ -62,7 +61,7 @@ class Play:
             raise self.failure(error) from error
         self._single = not isinstance(asked, list | tuple)
         try:
-            prompts = [self._prompt(request) for request in ([asked] if self._single else asked)]  # type: ignore[union-attr]
+            prompts = list(map(self._prompt, asked if isinstance(asked, list | tuple) else [asked]))
         except Exception as error:
             raise self.failure(error) from error
         self._due, self.waiting = dict.fromkeys(prompts), len(prompts)
@@ -124,14 +123,13 @@ class Play:
         return Prompt(request, self.table.reads, self._problem, self._wording)
 
     def _check_end(self) -> None:
-        debaters: Sequence[int] = self.table.debaters
         if not self._ballots:
             raise self.failure(MadError("It ended before any debater had cast a ballot"))
+        debaters = self.table.debaters
         for round, cast in self._ballots.items():
             if len(cast) < len(debaters):
-                raise self.failure(
-                    MadError(
-                        f"Of {len(debaters)} debaters, seat {min(set(debaters) - cast)} cast no ballot in "
-                        f"round {round}. Ask each in every round that has ballots, or give fewer --agents"
-                    )
+                cause = (
+                    f"Of {len(debaters)} debaters, seat {min(set(debaters) - cast)} cast no ballot in round "
+                    f"{round}. Ask each in every round that has ballots, or give fewer --agents"
                 )
+                raise self.failure(MadError(cause))

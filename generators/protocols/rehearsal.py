@@ -1,31 +1,25 @@
 """Playing a protocol against stand-in turns, to learn its seats and its budget before any model is loaded."""
 
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from string import ascii_uppercase
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.messages import Prompt, Wording
 from mad_store.generators.protocols.play import Play, ProtocolError
+from mad_store.generators.protocols.stand_ins import MOODS, Mood, marked_in, stand_in
 from mad_store.generators.protocols.table import Text
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import DEBATER, JUDGE, ProblemPosed, TurnRef, TurnTaken
+from mad_store.schemas.events import DEBATER, JUDGE, ProblemPosed
 
 logger = logging.getLogger(__name__)
 
-Mood = Literal["divided", "silent", "agreed"]
-MOODS: Sequence[Mood] = ("divided", "silent", "agreed")
-"""Stand-ins that all differ, that give no answer, and that all give the gold. One of them ends last."""
-
 REHEARSED = "This was a rehearsal with stand-in turns, so nothing was generated."
 
-_MARK = re.compile(r"73104\d{12}")
 _SECRET = "7310599173"
 
 
@@ -37,50 +31,6 @@ class Outline(NamedTuple):
     """The most that one problem had."""
     contexts: set[frozenset[tuple[int, int]]]
     """For each prompt, how many turns of each seat its window should have room for."""
-
-
-class _Letter(str):
-    """An option's letter, which shows whose it was once it is put into a text."""
-
-    mark: str
-
-    def __format__(self, spec: str) -> str:
-        return str(self)
-
-    def __str__(self) -> str:
-        return f"{self[0]} {self.mark}"
-
-    def __radd__(self, other: str) -> str:
-        return other + str(self)
-
-
-def _mark(turn: TurnRef) -> str:
-    return f"73104{turn.agent:04}{turn.round:04}{turn.step:04}"
-
-
-def stand_in(turn: TurnRef, problem: ProblemPosed, mood: Mood, words: int = 1) -> TurnTaken:
-    answer: str | None = _mark(turn)
-    if mood != "divided":
-        answer = None if mood == "silent" else problem.gold or ("A" if problem.choices else "1")
-    elif problem.choices:
-        answer = letter = _Letter(ascii_uppercase[(turn.agent + turn.round) % len(problem.choices)])
-        letter.mark = _mark(turn)
-    return TurnTaken(
-        run=problem.run,
-        problem=problem.problem,
-        problem_key=problem.problem_key,
-        agent=turn.agent,
-        round=turn.round,
-        step=turn.step,
-        answer=answer,
-        correct=None if problem.gold is None else answer == problem.gold,
-        confidence={"divided": 0.5, "silent": 0.01, "agreed": 0.99}[mood],
-        parser="",
-        unaided=False,
-        empty=False,
-        words=words,
-        completion=f"Draft {_mark(turn)}:{' word' * words}" + (f"\nAnswer: {answer[:]}" if answer else ""),
-    )
 
 
 def rehearse(
@@ -186,12 +136,12 @@ def _told(
 def _pasted(prompt: Prompt) -> str | None:
     """Text that a protocol pastes in by itself would be missing from `saw`, and no fork could reach it."""
     literals = [piece for _, pieces in prompt.pieces for piece in pieces if isinstance(piece, str)]
-    marks = {mark for literal in literals for mark in _MARK.findall(literal)}
-    if unlisted := marks - {_mark(turn.place) for turn in prompt.seen}:
-        mark = min(unlisted)
+    marks = set().union(*map(marked_in, literals))
+    if unlisted := marks - {(turn.agent, turn.round, turn.step) for turn in prompt.seen}:
+        seat, round, _ = min(unlisted)
         return (
-            f"A prompt holds text or an answer from seat {int(mark[5:9])}, round {int(mark[9:13])}, which it "
-            'does not see. Give that turn in `sees`, with each="" if nothing more of it should show'
+            f"A prompt holds text or an answer from seat {seat}, round {round}, which it does not see. "
+            'Give that turn in `sees`, with each="" if nothing more of it should show'
         )
     if marks and any(turn.visible in literal for turn in prompt.seen for literal in literals):
         return (
@@ -204,7 +154,6 @@ def _context(prompt: Prompt) -> frozenset[tuple[int, int]]:
     """The turns that it sees, and this round's of those seats, which leaves room for the question."""
     request = prompt.request
     places = {(turn.agent, turn.round, turn.step) for turn in prompt.seen}
-    places |= {(seat, request.round, 0) for seat, _, _ in places} | {
-        (request.agent, request.round, request.step)
-    }
+    places |= {(seat, request.round, 0) for seat, _, _ in places}
+    places.add((request.agent, request.round, request.step))
     return frozenset(Counter(seat for seat, _, _ in places).items())

@@ -1,19 +1,22 @@
 """The protocol of a run that has no code here, such as an import: ask for its stored prompts again."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
 import msgspec
 
+from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.table import Quote, Request, Table, Turn, Turns
 from mad_store.generators.recording.sight import in_order
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import TurnRef, TurnTaken
+from mad_store.schemas.events import RunStarted, TurnRef, TurnTaken
+from mad_store.schemas.prompts import referred
 
 
 def _referred(part: Sequence[int]) -> TurnRef:
-    return TurnRef(*(part if len(part) < 4 else part[:-2]))
+    return TurnRef(*referred(part)[0])
 
 
 def _quoted(turn: TurnTaken) -> set[TurnRef]:
@@ -32,6 +35,12 @@ def obstacle(turns: Collection[TurnTaken]) -> str | None:
     if any(t.empty and t.round < last and TurnRef(t.agent, t.round, t.step) not in heard for t in turns):
         return "a blank turn has left no mark in the later prompts"
     return None
+
+
+def replayed(protocol: Protocol, run: RunStarted, stored: Mapping[TurnRef, TurnTaken]) -> Protocol:
+    """The protocol that asks for one problem's stored turns."""
+    roles = [seat.role for seat in run.seats[run.agents :]]
+    return Protocol(protocol.name, partial(replay, roles=roles, stored=stored), judged=protocol.judged)
 
 
 def replay(table: Table, roles: Sequence[str], stored: Mapping[TurnRef, TurnTaken]) -> Turns:

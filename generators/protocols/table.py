@@ -67,40 +67,36 @@ class Turn:
     """A turn that was taken. To quote it, pass the turn itself to `ask`, and not its `text`."""
 
     def __init__(self, request: Request, event: TurnTaken, reads: Reads, *, alone: bool) -> None:
-        self.agent, self.round, self.step, self.role = (
-            request.agent,
-            request.round,
-            request.step,
-            request.role,
-        )
-        self.ballot, self.place = request.ballot, request.place
+        self.agent, self.round, self.step = request.agent, request.round, request.step
+        self.role, self.ballot, self.place = request.role, request.ballot, request.place
         self.request, self.event, self._reads = request, event, reads
         self.alone = alone
         """Nothing reached it but the question and its own seat's drafts."""
         self.key, self.visible = place(self.agent, self.round, self.step), answers.visible(event.completion)
 
+    def _read(self) -> TurnTaken:
+        self._reads.turns[self.place] = self.event
+        return self.event
+
     @property
     def text(self) -> str:
         """What it says outside any reasoning block."""
-        self._reads.turns[self.place] = self.event
+        self._read()
         return self.visible
 
     @property
     def answer(self) -> str | None:
         """None if it gives none. Answers that mean the same are equal."""
-        self._reads.turns[self.place] = self.event
-        return self.event.answer
+        return self._read().answer
 
     @property
     def correct(self) -> bool | None:
-        self._reads.turns[self.place] = self.event
-        return self.event.correct
+        return self._read().correct
 
     @property
     def confidence(self) -> float | None:
         """The geometric mean of its tokens' probabilities, if the engine gives them."""
-        self._reads.turns[self.place] = self.event
-        return self.event.confidence
+        return self._read().confidence
 
     def __repr__(self) -> str:
         return f"<turn of agent {self.agent}, round {self.round}: {self.visible[:60]!r}>"
@@ -218,9 +214,8 @@ class Table:
         A function is called once. Resuming takes its turn from the store, and a dry run never calls it.
         """
         template, function = (None, script) if callable(script) else (script, None)
-        request = self._request(
-            seat, round, Text(template, _checked_turns(sees), values=values), role, ballot
-        )
+        text = Text(template, _checked_turns(sees), values=values)
+        request = self._request(seat, round, text, role, ballot)
         request.scripted, request.function, request.unaided = True, function, False
         return request
 

@@ -35,6 +35,9 @@ class Problem(Struct, frozen=True, kw_only=True):
     meta: dict[str, str] = {}
 
 
+FREE: Mapping[str, Any] = {"prompt_tokens": 0, "completion_tokens": 0, "seconds": 0.0, "overflow": False}
+"""The facts of a turn that no model made."""
+
 _BYSTANDERS = {JUDGE, "moderator", "aggregator", "summariser", "summarizer", "tool", "script"}
 
 

@@ -1,6 +1,6 @@
 """Which of its parent's turns a fork keeps. Its control applies the same test, and so generates the same."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,10 +10,13 @@ from mad_store.generators.design.changes import Change
 from mad_store.generators.design.edits import Edit, Edits
 from mad_store.generators.protocols.messages import Prompt, Wording
 from mad_store.generators.protocols.table import Reads
-from mad_store.generators.recording.events import take_turn
-from mad_store.generators.running.variation import Stored
+from mad_store.generators.recording.events import FREE, take_turn
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, RunStarted, TurnRef, TurnTaken
+from mad_store.schemas.forks import CONTROL
+
+Stored = Mapping[str, Mapping[TurnRef, TurnTaken]]
+"""One problem's stored turns, by run and place."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,8 @@ class Copier:
     """Gives one run, a fork or its control, the turns that it need not generate."""
 
     start: RunStarted
-    parent: str
     change: Change
     edits: Edits
-    control: bool
     other: Wording | None
     """The wording of the other of the two, if that differs."""
     trusted: bool
@@ -33,18 +34,18 @@ class Copier:
 
     def __call__(self, prompt: Prompt, problem: ProblemPosed, stored: Stored) -> TurnTaken | None:
         request, edits = prompt.request, self.edits.get(problem.problem, {})
-        olds = stored[self.parent]
+        olds = stored[parent := self.start.parent or ""]
         old = olds.get(request.place)
-        if old and not self.control and request.place in edits:
+        if old and self.start.change != CONTROL and request.place in edits:
             return self._edited(prompt, problem, old, edits[request.place])
         if not old or self._is_reached(prompt, problem):
             return None
         for place, turn in self._sources(prompt):
-            if place in edits or place not in olds or turn.origin != (olds[place].origin or self.parent):
+            if place in edits or place not in olds or turn.origin != (olds[place].origin or parent):
                 return None
         if not (self.trusted or old.edited or old.prompt_hash == prompt.hash):
             raise MadError(
-                f'The protocol does not ask for the turn of run "{self.parent}" on problem '
+                f'The protocol does not ask for the turn of run "{parent}" on problem '
                 f'"{problem.problem}", agent {request.agent}, round {request.round} as it did then. '
                 "Give --protocol as it was when that run was made."
             )
@@ -52,9 +53,8 @@ class Copier:
         if old.parser == answers.PARSER:
             return copy
         # One run has one parser, or equal answers might not vote together.
-        answer, correct, how = answers.read(
-            old.completion, problem, cut_off=bool(old.overflow or old.truncated)
-        )
+        cut_off = bool(old.overflow or old.truncated)
+        answer, correct, how = answers.read(old.completion, problem, cut_off=cut_off)
         return replace(copy, answer=answer, how=how, correct=correct, parser=answers.PARSER)
 
     def _is_reached(self, prompt: Prompt, problem: ProblemPosed) -> bool:
@@ -83,11 +83,8 @@ class Copier:
             old.round,
             edit.completion,
             **{name: getattr(old, name) for name in ("step", "role", "ballot", "model", "persona")},
-            prompt_tokens=0,
-            completion_tokens=0,
-            seconds=0.0,
+            **FREE,
             reasoning=edit.reasoning,
-            overflow=False,
             truncated=edit.cut_off,
             temperature=None,
             edited=True,

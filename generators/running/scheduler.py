@@ -4,7 +4,6 @@ Servers all work at once. Local models take turns on the device, and one gives w
 left to do. New work is read lazily, so memory does not grow with the size of a study.
 """
 
-import gc
 import logging
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -27,8 +26,6 @@ BACKLOG = 2**27
 
 PATIENCE = 64
 """Failures in a row after which a model is given up, so that a dead server does not cost hours of backoff."""
-
-_GARBAGE = 100_000  # Python's own threshold spends a quarter of our work scanning the problems under way.
 
 Progress = Callable[[int, int, int], None]
 """Called with the jobs done, the jobs in all, and the tokens generated so far."""
@@ -99,12 +96,9 @@ class Scheduler:
         self._ids, self._loads = count(), count()
 
     def __enter__(self) -> Self:
-        self._threshold = gc.get_threshold()[0]
-        gc.set_threshold(self._threshold and max(self._threshold, _GARBAGE))
         return self
 
     def __exit__(self, *error: object) -> None:
-        gc.set_threshold(self._threshold)
         with ExitStack() as stack:
             for lane in self._lanes.values():
                 stack.callback(lane.close)

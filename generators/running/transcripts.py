@@ -5,18 +5,19 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from mad_store.generators import answers
-from mad_store.generators.design.planning import Plan
+from mad_store.generators.design.plans import Plan
+from mad_store.generators.design.seating import Seated
 from mad_store.generators.engines.base import Reply
 from mad_store.generators.protocols.messages import Prompt
 from mad_store.generators.protocols.play import ProtocolError
 from mad_store.generators.protocols.prompts import is_plain
-from mad_store.generators.protocols.rehearsal import Mood, stand_in
-from mad_store.generators.recording.events import take_turn
+from mad_store.generators.protocols.stand_ins import Mood, stand_in
+from mad_store.generators.recording.events import FREE, take_turn
+from mad_store.generators.running.copying import Stored
 from mad_store.generators.running.scheduler import Job
-from mad_store.generators.running.variation import Stored
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemEnded, Seat, TurnRef, TurnTaken
@@ -25,7 +26,6 @@ from mad_store.schemas.prompts import place
 How = Literal["generated", "shared", "scripted", "edited"]
 
 _OVERHEAD = 256  # A turn's other fields take about the memory of this many tokens.
-_FREE = {"prompt_tokens": 0, "completion_tokens": 0, "seconds": 0.0, "overflow": False, "truncated": False}
 
 
 class Transcript:
@@ -56,7 +56,7 @@ class Transcript:
 
     def _matches(self, prompt: Prompt, turn: TurnTaken) -> bool:
         request = prompt.request
-        if turn.origin and self.plan.variation:  # It was checked when it was copied.
+        if turn.origin and self.plan.copier:  # It was checked when it was copied.
             return True
         if request.scripted and not request.function and self.play.script(prompt) != turn.completion:
             return False
@@ -72,14 +72,12 @@ class Transcript:
             )
         )
 
-    def seat(self, prompt: Prompt) -> tuple[Seat, str]:
-        plan, request = self.plan, prompt.request
-        if request.agent >= len(plan.start.seats):
+    def seat(self, prompt: Prompt) -> Seated:
+        if prompt.request.agent >= len(self.plan.start.seats):
             raise self.play.failure(
                 MadError("It takes a seat that it took in no rehearsal. Call table.seat at its top")
             )
-        other = plan.variation.seat(request) if plan.variation else None
-        return other or (plan.start.seats[request.agent], plan.models[request.agent])
+        return self.plan.seated(prompt.request)
 
     def take(self, prompt: Prompt, completion: str, **facts: Any) -> TurnTaken:
         request, seat = prompt.request, Seat() if prompt.request.scripted else self.seat(prompt)[0]
@@ -126,7 +124,7 @@ class Sitting:
         self.counts = Counter[tuple[str, str]]()
         """The new turns, by run and by how they were made; and each run's ending."""
         self.asked: list[tuple[str, int, str | None]] = []
-        """The run and seat of each generation in a rehearsal, and its model if a variation chooses that."""
+        """The run and seat of each generation in a rehearsal, and its model in a fork."""
 
     @property
     def read_turns(self) -> bool:
@@ -142,10 +140,8 @@ class Sitting:
         keys = [key for transcript in self._transcripts for key in self._advance(transcript)]
         for key in keys:
             transcript, prompt = self._flying[key][0]
-            plan = transcript.plan
-            self.asked.append(
-                (plan.start.run, prompt.request.agent, transcript.seat(prompt)[1] if plan.variation else None)
-            )
+            model = transcript.seat(prompt)[1] if transcript.plan.copier else None
+            self.asked.append((transcript.plan.start.run, prompt.request.agent, model))
             for heard in self._answer(key, stand_in(prompt.request.place, transcript.problem, mood)):
                 keys += self._advance(heard)
 
@@ -161,25 +157,20 @@ class Sitting:
 
     def _advance(self, transcript: Transcript) -> Iterator[object]:
         """Play on until it waits for a model, and give the key of each generation that this starts."""
-        play, plan = transcript.play, transcript.plan
+        play, plan, problem = transcript.play, transcript.plan, transcript.problem
         while not play.waiting:
             prompts = play.advance()
             lacking = transcript.replay(prompts)
             if not prompts:
                 if plan.start.irregular and not transcript.ended:
-                    ending = ProblemEnded(
-                        run=plan.start.run, problem=transcript.problem.problem, round=play.last_round
-                    )
+                    ending = ProblemEnded(run=plan.start.run, problem=problem.problem, round=play.last_round)
                     self.counts[plan.start.run, "ended"] += 1
                     self._keep(ending, "scripted")
                 return
             for prompt in lacking:
-                request = prompt.request
-                if plan.variation and (
-                    turn := plan.variation.given(prompt, transcript.problem, self._stored)
-                ):
+                if plan.copier and (turn := plan.copier(prompt, problem, self._stored)):
                     self._record(transcript, prompt, turn, "shared" if turn.origin else "edited")
-                elif request.scripted:
+                elif prompt.request.scripted:
                     self._record(transcript, prompt, self._scripted(transcript, prompt), "scripted")
                 elif (key := self._draw(transcript, prompt)) in self._known:
                     self._share(transcript, prompt, self._known[key])
@@ -193,15 +184,15 @@ class Sitting:
     def _draw(self, transcript: Transcript, prompt: Prompt) -> object:
         """Equal for requests that are one draw. A fork and its control have only openings in common."""
         plan, place = transcript.plan, prompt.request.place
-        if plan.variation and not prompt.seen:
+        if plan.copier and not prompt.seen:
             return place, prompt.hash, plan.draws, transcript.seat(prompt)
-        return place, plan.start.run if plan.variation or self._alone else prompt.hash
+        return place, plan.start.run if plan.copier or self._alone else prompt.hash
 
     def _scripted(self, transcript: Transcript, prompt: Prompt) -> TurnTaken:
         if self._mood and prompt.request.function:
             return stand_in(prompt.request.place, transcript.problem, self._mood)
         transcript.seat(prompt)
-        return transcript.take(prompt, transcript.play.script(prompt), **_FREE)
+        return transcript.take(prompt, transcript.play.script(prompt), **FREE, truncated=False)
 
     def _record(self, transcript: Transcript, prompt: Prompt, turn: TurnTaken, how: How) -> None:
         self.counts[transcript.plan.start.run, how] += 1
@@ -248,9 +239,8 @@ class Sitting:
         transcript, prompt = self._flying[key][0]
         plan, request = transcript.plan, prompt.request
         seat, model = transcript.seat(prompt)
-        seed = draw_seed(
-            plan.draws, transcript.problem.problem_key, place(request.agent, request.round, request.step)
-        )
+        turn = place(request.agent, request.round, request.step)
+        seed = draw_seed(plan.draws, transcript.problem.problem_key, turn)
         return Job(
             model=model,
             messages=lambda: prompt.messages,
@@ -268,20 +258,10 @@ class Sitting:
 
     def _done(self, key: object, seed: int, reply: Reply, seconds: float) -> list[Job]:
         transcript, prompt = self._flying[key][0]
+        facts = asdict(reply) | {"seconds": seconds, "seed": seed}
+        del facts["id"]
         try:
-            turn = transcript.take(
-                prompt,
-                reply.completion,
-                reasoning=reply.reasoning,
-                prompt_tokens=reply.prompt_tokens,
-                completion_tokens=reply.completion_tokens,
-                finish_reason=reply.finish_reason,
-                overflow=reply.overflow,
-                truncated=reply.truncated,
-                confidence=reply.confidence,
-                seconds=seconds,
-                seed=seed,
-            )
+            turn = transcript.take(prompt, **facts)
         except MadError as error:  # Text past the size limit.
             self._lost(key, str(error))
             return []

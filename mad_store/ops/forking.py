@@ -17,10 +17,13 @@ from mad_store.analysis.outcomes import outcomes
 from mad_store.db.handle import Handle, fetch
 from mad_store.generators.answers import kinds
 from mad_store.generators.design import designs, flags
-from mad_store.generators.design.changes import Change, Course, read_change, several
+from mad_store.generators.design.changes import Change, read_change
+from mad_store.generators.design.courses import Course
 from mad_store.generators.design.edits import Edit, Edits, read_edits
-from mad_store.generators.design.forks import Fork, Picked, has_protocol, plan_fork
-from mad_store.generators.design.planning import Plan, Planner
+from mad_store.generators.design.forks import Fork, Picked, plan_fork
+from mad_store.generators.design.kinship import has_protocol
+from mad_store.generators.design.planning import Planner
+from mad_store.generators.design.plans import Plan
 from mad_store.generators.engines import ENGINES
 from mad_store.generators.protocols.replaying import obstacle
 from mad_store.generators.running.scheduler import Progress, Scheduler
@@ -65,7 +68,7 @@ def fork(
     given = flags.read_flags({**options, "base_url": None}, study=False)
     kinds.declare(given.kind)
     [parent] = handle.events("runs", handle.scope(run).one("mad fork").names)
-    forks = [_design(name, parent, change, given, several(options.get("base_url")))]
+    forks = [_design(name, parent, change, given, designs.several(options.get("base_url")))]
     plans, planner = plan_forks(handle, forks)
     scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
     table = generate(handle, plans, scheduler, shard, progress or (lambda *_: None))

@@ -11,7 +11,8 @@ from mad_store.db.handle import Handle
 from mad_store.generators.design.fork_arms import forks_of
 from mad_store.generators.design.forks import Fork
 from mad_store.generators.design.lineups import Lineups
-from mad_store.generators.design.planning import Plan, Planner
+from mad_store.generators.design.planning import Planner
+from mad_store.generators.design.plans import Plan
 from mad_store.generators.design.studies import Study
 from mad_store.ops.forking import plan_forks
 from mad_store.schemas.errors import MadError

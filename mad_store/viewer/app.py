@@ -1,7 +1,6 @@
 """The app, and the one thread on which it queries its store."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -30,8 +29,6 @@ class Viewer(App[None]):
 
     def on_mount(self) -> None:
         self.push_screen(self.first)
-        # A command puts off collecting garbage, which speeds its start but would not suit a long session.
-        self.set_timer(5, lambda: gc.set_threshold(min(gc.get_threshold()[0], 20_000)))
 
     def on_unmount(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

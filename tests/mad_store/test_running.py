@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from mad_store.cli.progress import status
 from mad_store.generators import engines
 from mad_store.generators.personas.traits import TRAITS
-from mad_store.generators.running import generation
+from mad_store.generators.running import families
 from mad_store.schemas.errors import MadError
 from tests.scripted import marked, script
 from tests.servers import MockServer
@@ -147,7 +147,7 @@ def test_a_run_is_extended_only_with_its_own_problems(store, fake, tmp_path):
 
 
 def test_failed_turns_stay_missing_until_the_same_command_is_run_again(store, mad, monkeypatch):
-    monkeypatch.setattr(generation, "HELD", 20)
+    monkeypatch.setattr(families, "HELD", 20)
     fake = script(
         monkeypatch, lambda model, request: marked(model, request) if request.id % 5 else OSError("503")
     )

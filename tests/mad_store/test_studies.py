@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from mad_store.db.handle import Handle
 from mad_store.generators import personas, tasks
-from mad_store.generators.running import generation
+from mad_store.generators.running import families
 from tests.scripted import script
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -129,7 +129,7 @@ def test_partial_runs_are_read_together(mad, fake, study, monkeypatch, together,
     text = BASE + 'models = ["m", "n"]\nseeds = [0, 1, 2, 3, 4, 5]\n[arms.debate]\nrounds = 2'
     study(text, "--shard", "0/2")
     reads, events = [], Handle.events
-    monkeypatch.setattr(generation, "TOGETHER", together)
+    monkeypatch.setattr(families, "TOGETHER", together)
     monkeypatch.setattr(Handle, "events", lambda self, *what: reads.append(what[0]) or events(self, *what))
     assert {(row["generated"], row["stored"]) for row in study(text).rows} == {(6, 6)}
     assert reads.count("turns") == 2 * passes  # Once to count what is missing, and once to supply it.
