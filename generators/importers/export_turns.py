@@ -1,11 +1,9 @@
 """Runs as a turns table that imports again unchanged."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
-from itertools import chain, pairwise
-from operator import attrgetter, itemgetter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import chain, pairwise, repeat
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -13,8 +11,8 @@ import msgspec
 from msgspec.structs import replace
 
 from mad_store.generators.importers import records
-from mad_store.generators.importers.records import RunRecord
-from mad_store.generators.importers.rows import READERS, RECORD, read_row
+from mad_store.generators.importers.records import Columns, RunRecord
+from mad_store.generators.importers.rows import READERS, RECORD
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.formulas import guard
 from mad_store.generators.inputs.tabular import plain_name, read_rows, table_kind
@@ -22,7 +20,6 @@ from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnLabelled, TurnParsed, TurnRef, TurnTaken
 from mad_store.schemas.prompts import place
 
-Cells = dict[str, Any]
 Further = Mapping[str, str]
 """The columns of tags, meta and labels, with their Arrow types."""
 
@@ -41,18 +38,21 @@ _COLUMNS = {
     **dict.fromkeys(("overflow", "truncated", "edited"), "bool"),
     **dict.fromkeys(("confidence", "seconds"), "double"),
 }
-_OF_TURN = [name for name in _COLUMNS if name in TurnTaken.__struct_fields__]
-_of_turn = attrgetter(*_OF_TURN)
-_long_texts = itemgetter("passage", "question", "reference", "completion", "reasoning", RECORD)
+_UNIQUE = ("completion", "reasoning", "confidence", "seconds", RECORD)
+"""The columns whose cells seldom repeat."""
+_BATCH = 2**22
 _ROW_GROUP = 2**25
+
+TurnKey = tuple[str, int, int, int]
+turn_key = attrgetter("problem", "agent", "round", "step")
 
 
 class StoredRun(NamedTuple):
     record: RunRecord
     problems: dict[str, ProblemPosed]
     endings: dict[str, int]
-    attached: dict[tuple[str, int, int, int], list[TurnParsed | TurnLabelled]]
-    """By problem, agent, round and step."""
+    parses: dict[TurnKey, list[TurnParsed]]
+    labels: dict[TurnKey, list[TurnLabelled]]
     turns: Iterator[TurnTaken]
     """Each problem's together, round by round."""
 
@@ -80,97 +80,121 @@ def further_columns(texts: Iterable[str], numbers: Iterable[str]) -> Further:
 
 
 @lru_cache(maxsize=1024)
-def _pairs(saw: tuple[TurnRef, ...]) -> list[tuple[int, ...]]:
-    return [place(seen.agent, seen.round, seen.step) for seen in saw]
+def _pairs(saw: tuple[TurnRef, ...] | None) -> tuple[tuple[int, ...], ...] | None:
+    return saw and tuple(place(seen.agent, seen.round, seen.step) for seen in saw)
 
 
-def table_rows(run: StoredRun, further: Further) -> Iterator[Cells]:
-    start, tags = run.record.start, run.record.tags
-    untouched, checks = dict(run.problems), 0
-    labels = {
-        event.name for events in run.attached.values() for event in events if type(event) is TurnLabelled
+def _batches(turns: Iterable[TurnTaken]) -> Iterator[list[TurnTaken]]:
+    batch, size = [], 0
+    for turn in turns:
+        batch.append(turn)
+        size += 1000 + len(turn.completion) + len(turn.reasoning or "") + len(turn.prompt or "")
+        if size >= _BATCH:
+            yield batch
+            batch, size = [], 0
+    yield from [batch] * bool(batch)
+
+
+def _cells(run: StoredRun, turns: Columns, parses: Sequence[Sequence[TurnParsed]]) -> Columns:
+    """The columns that every export has, but for the record."""
+    start, posed = run.record.start, [run.problems[problem] for problem in turns["problem"]]
+    found = turns | {"task": [start.task] * len(posed), "protocol": [start.protocol] * len(posed)}
+    found |= {
+        name: list(map(attrgetter(name), posed)) for name in ("passage", "question", "choices", "reference")
     }
-    for turn, following in pairwise(chain(run.turns, [None])):
-        assert turn
-        if first := untouched.pop(turn.problem, None):
-            shared = dict.fromkeys(_COLUMNS) | {"task": start.task, "protocol": start.protocol}
-            shared |= {
-                "question": first.question,
-                "choices": first.choices,
-                "gold": first.gold_text or first.gold,
-            }
-            shared |= {"passage": first.passage, "reference": first.reference}
-            others = {
-                name: None if name in labels else tags.get(name, first.meta.get(name)) for name in further
-            }
-        row = shared.copy()
-        row.update(zip(_OF_TURN, _of_turn(turn), strict=True))
-        row["saw"] = None if turn.saw is None else _pairs(turn.saw)
-        attached = run.attached.get((turn.problem, turn.agent, turn.round, turn.step), ())
-        values: Cells = {}
-        for event in attached:
-            if isinstance(event, TurnParsed):
-                if event.parser == run.record.parser:
-                    row |= {"answer": event.answer, "correct": event.correct}
-            elif event.name in further:
-                value = event.text if event.number is None else event.number
-                values[event.name] = value if further[event.name] == "double" else cells.verbatim(value)
+    found |= {"gold": [one.gold_text or one.gold for one in posed], "saw": list(map(_pairs, turns["saw"]))}
+    if run.record.parser is not None:
+        read = [next((one for one in own if one.parser == run.record.parser), None) for own in parses]
+        for name in ("answer", "correct"):
+            found[name] = [
+                getattr(one, name) if one else old for one, old in zip(read, turns[name], strict=True)
+            ]
+    return {name: found[name] for name in _COLUMNS}
+
+
+def _label(labels: Sequence[TurnLabelled], name: str, kind: str) -> float | str | None:
+    for label in labels:
+        if label.name == name:
+            value = label.text if label.number is None else label.number
+            return value if kind == "double" else cells.verbatim(value)
+    return None
+
+
+def tables(run: StoredRun, further: Further) -> Iterator[Columns]:
+    """A run's rows as columns, a few megabytes at a time."""
+    tags, untouched, checks = run.record.tags, dict(run.problems), 0
+    labelled = {label.name for own in run.labels.values() for label in own}
+    for batch, following in pairwise(chain(_batches(run.turns), [[]])):
+        turns, keys = records.by_field(batch), list(map(turn_key, batch))
+        parses, labels = ([held.get(key, ()) for key in keys] for held in (run.parses, run.labels))
+        opened = {
+            row: (untouched.pop(problem), run.endings.get(problem))
+            for row, problem in enumerate(turns["problem"])
+            if problem in untouched
+        }
         closing = None
-        if following is None:
+        if not following:
             meta = {name for problem in run.problems.values() for name in problem.meta}
             closing = replace(
                 run.record,
                 untouched=list(untouched.values()),
                 derived=sorted(meta - tags.keys()),
-                labels=sorted(labels),
+                labels=sorted(labelled),
                 checks=checks,
             )
-        ended = run.endings.get(turn.problem)
-        check, record = records.write(read_row(row), start, turn, attached, first, ended, closing)
+        table = _cells(run, turns, parses)
+        check, written = records.write(table, run.record.start, turns, parses, labels, opened, closing)
         checks += check
-        yield {**row, **others, **values, RECORD: record}
+        for name, kind in further.items():
+            if name in labelled:
+                table[name] = [_label(own, name, kind) for own in labels]
+            elif name in tags:
+                table[name] = [tags[name]] * len(batch)
+            else:
+                table[name] = [run.problems[problem].meta.get(name) for problem in turns["problem"]]
+        yield table | {RECORD: written}
 
 
-def write_jsonl(file: IO[bytes], rows: Iterable[Cells], further: Further) -> None:
-    encode = msgspec.json.Encoder().encode
-    file.writelines(encode(row) + b"\n" for row in rows)
+def write_jsonl(file: IO[bytes], tables: Iterable[Columns], further: Further) -> None:
+    encoder = msgspec.json.Encoder()
+    for table in tables:
+        rows = map(dict, map(zip, repeat(list(table)), zip(*table.values(), strict=True)))
+        file.write(encoder.encode_lines(rows))
 
 
-def write_csv(file: IO[bytes], rows: Iterable[Cells], further: Further) -> None:
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    writer = csv.writer(text)
-    guarded = lru_cache(maxsize=64)(guard)
-    writer.writerow(map(guard, [*_COLUMNS, *further, RECORD]))
-    for row in rows:
-        row["choices"], row["saw"] = (
-            cells.verbatim(row["choices"] and [*row["choices"]]),
-            cells.verbatim(row["saw"]),
+def _csv_cell(value: Any) -> str:
+    """As `csv.writer` spells it. That goes by the character, which took half of an export's time."""
+    if type(value) is tuple:
+        value = cells.verbatim([*value])
+    if type(value) is not str:
+        return "" if value is None else str(value)
+    text = guard(value)
+    return '"' + text.replace('"', '""') + '"' if any(mark in text for mark in ',"\n\r') else text
+
+
+def write_csv(file: IO[bytes], tables: Iterable[Columns], further: Further) -> None:
+    heading = {name: [name] for name in (*_COLUMNS, *further, RECORD)}
+    for table in chain([heading], tables):
+        columns = (
+            map(_csv_cell if name in _UNIQUE else cache(_csv_cell), column) for name, column in table.items()
         )
-        writer.writerow([guarded(cell) if type(cell) is str else cell for cell in row.values()])
-    text.detach()
+        file.writelines(f"{','.join(row)}\r\n".encode() for row in zip(*columns, strict=True))
 
 
-def write_parquet(file: IO[bytes], rows: Iterable[Cells], further: Further) -> None:
+def write_parquet(file: IO[bytes], tables: Iterable[Columns], further: Further) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     lists = {"choices": pa.list_(pa.string()), "saw": pa.list_(pa.list_(pa.int64()))}
     schema = pa.schema({**_COLUMNS, **lists, **further, RECORD: "string"}.items())
     with pq.ParquetWriter(file, schema, compression="zstd", write_page_checksum=True) as writer:
-        rows = iter(rows)
-        while group := list(_filling(rows)):
-            columns = zip(*map(dict.values, group), strict=True)
-            writer.write_table(pa.table(list(map(pa.array, columns, schema.types)), schema=schema))
-
-
-def _filling(rows: Iterator[Cells]) -> Iterator[Cells]:
-    """The rows of one row group."""
-    size = 0
-    for row in rows:
-        yield row
-        size += 1000 + sum(map(len, filter(None, _long_texts(row))))
-        if size >= _ROW_GROUP:
-            return
+        group, size = [], 0
+        for table, following in pairwise(chain(tables, [{}])):
+            group.append(pa.record_batch(list(map(pa.array, table.values(), schema.types)), schema=schema))
+            size += group[-1].nbytes
+            if size >= _ROW_GROUP or not following:
+                writer.write_table(pa.Table.from_batches(group))
+                group, size = [], 0
 
 
 WRITERS = {".parquet": write_parquet, ".jsonl": write_jsonl, ".csv": write_csv}

@@ -6,15 +6,16 @@ records would contradict what the user sees, and the table is read like any othe
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import chain, islice, repeat
 from operator import attrgetter
 from typing import Any, NamedTuple
 from zlib import crc32
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec import UNSET, Struct
+from msgspec.structs import astuple, replace
 
-from mad_store.generators.importers.rows import Row, Seen
+from mad_store.generators.importers.rows import Row, Seen, read_columns
 from mad_store.generators.recording.sight import seen_by
 from mad_store.schemas.events import (
     ProblemEnded,
@@ -28,10 +29,12 @@ from mad_store.schemas.events import (
 from mad_store.schemas.tables import default, fields
 
 Fields = dict[str, Any]
+Columns = dict[str, Sequence[Any]]
 
 GUARDED = {"step", "ballot", "edited"}
 """The columns that tell an export whose CSV guards formulas. Those of 0.2.0 have neither."""
 
+_KEY = ("run", "problem", "agent", "round", "step")
 _FIRST_LAYOUT = Row.__struct_fields__[: Row.__struct_fields__.index("mad_store")]
 _SHOWN = tuple(name for name in _FIRST_LAYOUT if name in TurnTaken.__struct_fields__)
 _shown = attrgetter(*_SHOWN)
@@ -113,44 +116,72 @@ def _shown_problem(row: Row, run: RunStarted) -> Fields:
     }
 
 
+def by_field(events: Sequence[Struct]) -> Columns:
+    """Events of one type, as columns."""
+    return dict(zip(events[0].__struct_fields__, zip(*map(astuple, events), strict=True), strict=True))
+
+
 @cache
-def _defaults(event: type) -> Fields:
-    return {field.name: default(field) for field in fields(event)}
+def _struct(*names: str) -> type:
+    return msgspec.defstruct("Beyond", names, gc=False)
 
 
-def _beyond(event: Struct, shown: Mapping[str, Any]) -> Fields:
-    known = {**_defaults(type(event)), **shown}
-    return {name: value for name, value in asdict(event).items() if value != known[name]}
+def _beyond(kind: type, events: Columns, shown: Columns) -> Iterator[Any]:
+    """Of each event, the fields that differ from what its row shows, or else from their default."""
+    differing, size = {}, len(events["run"])
+    for field in fields(kind):
+        values, known = events[field.name], tuple(shown.get(field.name) or [default(field)] * size)
+        if values != known:  # JSON leaves out what is UNSET.
+            differing[field.name] = [UNSET if a == b else a for a, b in zip(values, known, strict=True)]
+    return map(_struct(*differing), *differing.values())
 
 
 def _key(turn: TurnTaken) -> Fields:
-    return {
-        "run": turn.run,
-        "problem": turn.problem,
-        "agent": turn.agent,
-        "round": turn.round,
-        "step": turn.step,
-    }
+    return {name: getattr(turn, name) for name in _KEY}
+
+
+def _attached(kind: type, each: Sequence[Sequence[Struct]]) -> list[list[Any]]:
+    """The records of each turn's parses, or of its labels."""
+    if not (events := list(chain.from_iterable(each))):
+        return [[]] * len(each)
+    columns = by_field(events)
+    records = _beyond(kind, columns, {name: columns[name] for name in _KEY})
+    return [list(islice(records, len(own))) for own in each]
 
 
 def write(
-    row: Row,
+    cells: Columns,
     run: RunStarted,
-    turn: TurnTaken,
-    attached: Sequence[TurnParsed | TurnLabelled],
-    problem: ProblemPosed | None,
-    ended: int | None,
+    turns: Columns,
+    parses: Sequence[Sequence[TurnParsed]],
+    labels: Sequence[Sequence[TurnLabelled]],
+    opened: Mapping[int, tuple[ProblemPosed, int | None]],
     closing: RunRecord | None,
-) -> tuple[int, str]:
-    """A row's check, and the cell that holds it and the record."""
-    record = Record(_beyond(turn, _shown_turn(row, run)), run=closing)
-    for event in attached:
-        (record.parses if type(event) is TurnParsed else record.labels).append(_beyond(event, _key(turn)))
-    if problem:
-        record.problem, record.ended = _beyond(problem, _shown_problem(row, run)), ended
-    text = _encode(record).decode()
-    check = _check(row, text)
-    return check, f"{check:08x}{text}"
+) -> tuple[int, list[str]]:
+    """For some rows of a run, the sum of their checks, and the cells that hold their checks and records.
+
+    `opened` has each problem and its last round, by the place of its first row. `closing` goes in the last.
+    """
+    values = read_columns(cells)
+    steps = {step: {"step": str(step)} for step in set(turns["step"])}
+    of_row = values | {"others": [steps[step] for step in turns["step"]]}
+    rows = list(map(Row, *(of_row.get(name, repeat(None)) for name in Row.__struct_fields__)))
+    exact = {name: turns[name] for name in ("run", "agent", "step", "saw")}
+    beyond = _beyond(TurnTaken, turns, values | exact)
+    records = list(map(Record, beyond, _attached(TurnParsed, parses), _attached(TurnLabelled, labels)))
+    if opened:
+        shown = [_shown_problem(rows[place], run) for place in opened]
+        posed = by_field([problem for problem, _ in opened.values()])
+        beyond = _beyond(ProblemPosed, posed, {name: [one[name] for one in shown] for name in shown[0]})
+        for (place, (_, ended)), problem in zip(opened.items(), beyond, strict=True):
+            records[place].problem, records[place].ended = problem, ended
+    texts = list(map(bytes.decode, map(_encode, records)))
+    checks = list(map(_check, rows, texts))
+    if closing:
+        records[-1].run = replace(closing, checks=closing.checks + sum(checks[:-1]))
+        texts[-1] = _encode(records[-1]).decode()
+        checks[-1] = _check(rows[-1], texts[-1])
+    return sum(checks), list(map("{:08x}{}".format, checks, texts))
 
 
 def read(rows: Iterable[Row], run: RunStarted) -> Iterator[Restored]:

@@ -1,6 +1,6 @@
 """One row of the turns table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -164,14 +164,32 @@ def read_row(found: Mapping[str, Any], *, decimal_commas: bool = False) -> Row:
         except ValueError as error:
             raise ValueError(f'column "{name}" {error}') from None
     for name in ("gold", "answer") if values.get("choices") else ():
-        if found.get(name) in values["choices"]:  # An option may read "N/A", which is otherwise a blank.
-            values[name] = values[name] or found[name] or None
+        values[name] = values.get(name) or _option(found.get(name), values["choices"])
     if (values.get("confidence") or 0) < 0:
         raise ValueError('column "confidence" is negative. Give a probability, not its logarithm')
     for name in REQUIRED:
         if values.get(name) is None:
             raise ValueError(f'"{name}" is missing. Fill it in, or remove the row if it is not a turn')
     return Row(**values, others=others)
+
+
+def read_columns(found: Mapping[str, Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    """What `read_row` makes of an export's cells, a column at a time. Each distinct cell is read once."""
+    values: dict[str, Sequence[Any]] = {}
+    for name in found.keys() & READERS.keys() - {"completion"}:
+        read = {
+            cell: READERS[name]([*cell] if type(cell) is tuple else cell) for cell in {*found[name]} - {None}
+        }
+        values[name] = tuple(map(read.get, found[name]))
+    for name in ("gold", "answer") if any(values["choices"]) else ():
+        cases = zip(values[name], found[name], values["choices"], strict=True)
+        values[name] = tuple(value or _option(cell, choices or ()) for value, cell, choices in cases)
+    return values | {"completion": found["completion"]}
+
+
+def _option(cell: Any, choices: Sequence[str]) -> str | None:
+    """An option may read "N/A", which is otherwise a blank."""
+    return cell if cell and cell in choices else None
 
 
 def _gold_with_point(name: str, cell: Any, found: Mapping[str, Any]) -> Any:

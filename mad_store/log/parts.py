@@ -101,6 +101,12 @@ def distinct(file: CheckedFile, column: str) -> list[str]:
     return pq.ParquetFile(file).read([column], use_threads=False)[column].unique().drop_null().to_pylist()
 
 
+def holders(file: CheckedFile, column: str) -> set[str]:
+    """The runs that have a value in a column."""
+    stored = pq.ParquetFile(file).iter_batches(2**13, columns=["run", column], use_threads=False)
+    return {run for rows in stored for run in rows.drop_null()["run"].unique().to_pylist()}
+
+
 def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:
     """The rows of some runs, in order and about a megabyte at a time. Other row groups are not read."""
     return (conform(part.table, batch) for batch in _stored(part, file, runs, None))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from mad_store.log import admission, divergence, journal, manifest, snapshot
+from mad_store.log import admission, divergence, journal, manifest, parts, snapshot
 from mad_store.log.checked import CheckedFile
 from mad_store.log.manifest import Manifest
 from mad_store.log.snapshot import Log, Snapshot
@@ -14,6 +14,8 @@ from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import ProblemPosed, TurnTaken
 from mad_store.schemas.prompts import place, prompt_hash, unpack
 from mad_store.schemas.tables import TABLES
+
+_place = operator.attrgetter("agent", "round", "step")
 
 
 class Fault(NamedTuple):
@@ -44,29 +46,28 @@ def _file_faults(root: Path, listed: Manifest) -> Iterator[Fault]:
 
 
 def _transcript_faults(problem: ProblemPosed | None, turns: list[TurnTaken]) -> Iterator[str]:
-    completions = {place(turn.agent, turn.round, turn.step): turn.completion for turn in turns}
-    if problem is None or any(turn.problem_key != problem.problem_key for turn in turns):
+    if problem is None or {turn.problem_key for turn in turns} != {problem.problem_key}:
         yield "has turns but was not posed"
-    elif len(completions) < len(turns):
+    elif len(set(map(_place, turns))) < len(turns):
         yield "has two turns for one agent and round"
-    else:
-        for turn in turns:
-            at = f"agent {turn.agent}, round {turn.round}"
+    elif hasattr(turns[0], "prompt"):  # It is read only for the runs that have one.
+        completions = {place(*_place(turn)): turn.completion for turn in turns}
+        for turn in (turn for turn in turns if turn.prompt):
             try:
-                if (
-                    turn.prompt
-                    and prompt_hash(unpack(turn.prompt, problem.question, completions)) != turn.prompt_hash
-                ):
-                    yield f"has a prompt that does not match its hash ({at})"
+                if prompt_hash(unpack(turn.prompt or "", problem.question, completions)) == turn.prompt_hash:
+                    continue
+                cause = "does not match its hash"
             except KeyError:
-                yield f"has a prompt that quotes a missing turn ({at})"
+                cause = "quotes a missing turn"
+            yield f"has a prompt that {cause} (agent {turn.agent}, round {turn.round})"
 
 
-def _turn_faults(state: Snapshot, runs: Iterable[str]) -> Iterator[tuple[str, str]]:
+def _turn_faults(state: Snapshot, runs: Iterable[str], *fields: str) -> Iterator[tuple[str, str]]:
     key = operator.attrgetter("run", "problem")
-    problems = state.events("problems", runs)
+    problems = state.events("problems", runs, ("run", "problem", "problem_key", "question"))
     problem = next(problems, None)
-    for (run, name), turns in itertools.groupby(state.events("turns", runs), key=key):
+    stored = state.events("turns", runs, (*TABLES["turns"].key, "problem_key", *fields))
+    for (run, name), turns in itertools.groupby(stored, key=key):
         while problem and key(problem) < (run, name):
             problem = next(problems, None)
         posed = problem if problem and key(problem) == (run, name) else None
@@ -81,9 +82,19 @@ def _event_faults(state: Snapshot) -> Iterator[Fault]:
         runs = state.counts(table)
         faults = [(run, "the run has no start") for run in runs if run not in started]
         if table == "turns":
-            faults += _turn_faults(state, runs)
+            # The texts are most of a store, and only a prompt's check needs them.
+            prompted = {
+                run for part in state.parts[table] for run in parts.holders(state.open(part), "prompt")
+            }
+            found = [
+                *_turn_faults(state, prompted, "prompt", "prompt_hash", "completion"),
+                *_turn_faults(state, runs.keys() - prompted),
+            ]
+            faults += sorted(found, key=lambda fault: fault[0])
         else:
-            keys = map(operator.attrgetter("run", *description.key), state.events(table, runs))
+            keys = map(
+                operator.attrgetter("run", *description.key), state.events(table, runs, description.key)
+            )
             faults += (
                 (a[0], f"the key {a[1:]} is stored twice") for a, b in itertools.pairwise(keys) if a == b
             )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
@@ -57,7 +58,7 @@ def export(handle: Handle, runs: Selectors, *, output: str | os.PathLike[str], t
             further = export_turns.further_columns(
                 [*tags, *(row["name"] for row in handle.rows(meta)), *texts], (label.name for label in labels)
             )
-            write(file, (row for run in stored for row in export_turns.table_rows(run, further)), further)
+            write(file, (table for run in stored for table in export_turns.tables(run, further)), further)
     if judged := rows.keys() & handle.counts("verdicts").keys():
         logger.warning("The verdicts on %s are not exported. `mad merge` copies them.", some(judged))
     logger.info(
@@ -73,9 +74,6 @@ def _stored_runs(handle: Handle, rows: Mapping[str, dict[str, Any]]) -> Iterator
         [start], amendments, problems, endings, parses, labels, turns = found
         row = rows[run]
         states = {event.kind: event.value for event in amendments}
-        attached: dict[tuple[str, int, int, int], list[Any]] = {}
-        for event in (*parses, *labels):
-            attached.setdefault((event.problem, event.agent, event.round, event.step), []).append(event)
         # Away from its lenders, nothing else shows that an ensemble is whole.
         finished = states.get("finished") is not None or (
             row["assembled"] and row["turns"] != row["planned_turns"]
@@ -84,9 +82,17 @@ def _stored_runs(handle: Handle, rows: Mapping[str, dict[str, Any]]) -> Iterator
             RunRecord(start=start, tags=row["tags"] or {}, finished=finished, parser=row["parser"]),
             {problem.problem: problem for problem in problems},
             {ending.problem: ending.round for ending in endings},
-            attached,
+            _by_turn(parses),
+            _by_turn(labels),
             _lent_turns(handle, start) if row["assembled"] else turns,
         )
+
+
+def _by_turn(events: Iterable[Any]) -> dict[export_turns.TurnKey, list[Any]]:
+    found = defaultdict(list)
+    for event in events:
+        found[export_turns.turn_key(event)].append(event)
+    return found
 
 
 def _lent_turns(handle: Handle, start: RunStarted) -> Iterator[TurnTaken]:
