@@ -32,7 +32,7 @@ FILTERS = {
     "corrective": "flips WHERE kind = 'corrective'",
     "overflow": "turns WHERE overflow",
     "truncated": "turns WHERE truncated",
-    "unparsed": f"turns WHERE answer IS NULL AND (ballot OR role = '{JUDGE}')",
+    "unparsed": "turns WHERE answer IS NULL",
 }
 """For each filter, the rows that put a problem on show."""
 

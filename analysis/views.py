@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mad_store.schemas.columns import RUN_COLUMNS
+from mad_store.schemas.finish_reasons import STOPPED
 
 BATCH = 250_000
 """The turns counted at once."""
@@ -21,6 +22,11 @@ ARM = "nullif(concat(seat.label, seat.template_options, seat.quantization, nulli
 """What makes a `seat` another voter than its model and persona alone."""
 
 _DECIMAL = "[-+]?([0-9]{1,15}[.]?|[0-9]*[.][0-9]+)([eE][-+]?[0-9]{1,2})?"
+
+_TRUNCATED = f"""if(
+    regexp_matches(finish_reason, '(?i)^ *({"|".join(STOPPED)}) *(:|$)'), overflow IS NOT true, truncated
+)"""
+"""Release 0.2.0 stored a text that a server's filter had ended as whole."""
 
 Events = Callable[[str, Collection[str]], str]
 """An event table and some runs -> the SQL that reads their rows."""
@@ -264,7 +270,7 @@ def turns(
         if reread := [run for run in runs if parser or facts[run].parser]:
             stored = _read_by(stored, events("parses", reread), catalogue, parser)
         draw = "concat_ws('/', coalesce(origin, run), agent, round, nullif(step, 0))"
-        return f"SELECT *, {draw} AS draw FROM {stored}"
+        return f"SELECT * REPLACE ({_TRUNCATED} AS truncated), {draw} AS draw FROM {stored}"
 
     if not (ensembles := [run for run in names if facts[run].lenders and facts[run].turns]):
         return own(names)

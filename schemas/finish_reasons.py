@@ -17,6 +17,7 @@ _WORDS: dict[Meaning, str] = {
     "fault": "abort aborted cancelled canceled error timeout network_error insufficient_system_resource",
 }
 _MEANINGS = {word: meaning for meaning, words in _WORDS.items() for word in words.split()}
+STOPPED = _WORDS["stopped"].split()
 
 
 def meaning(finish_reason: str | None) -> Meaning | None:

@@ -15,7 +15,6 @@ from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.outcomes import frame
 from mad_store.analysis.voting.accuracy import SCORES, totals
 from mad_store.analysis.voting.weighing import assigned
-from mad_store.schemas.events import JUDGE
 
 if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
@@ -82,8 +81,7 @@ def _faults(scope: Scope, keys: Sequence[str]) -> Table:
         overflowed=total(turns.overflow),
         lost=turns.overflow.any(),
         truncated=total(turns.truncated),
-        # No answer is asked of a summariser, a tool or a draft.
-        unparsed=(turns.answer.isnull() & (turns.ballot | (turns.role == JUDGE))).sum(),
+        unparsed=turns.answer.isnull().sum(),
         empty=turns["empty"].sum(),
         unknown=turns.overflow.isnull().sum(),
         spoilt=(turns.truncated | turns["empty"]).any(),

@@ -115,6 +115,9 @@ def seconds(scope: Scope) -> Table:
     return _so_far(scope, lambda turns: total(turns.seconds))
 
 
+TOTALS = (generations, tokens, prompt_tokens, completion_tokens, seconds)
+
+
 @metric(unit="words", options=("round",))
 def words(scope: Scope) -> Table:
     """Per turn: the words that a model wrote outside any reasoning block.

@@ -29,9 +29,10 @@ KINDS = ("corrective", "harmful", "neutral")
 _SEAT = (*PROBLEM, "agent")
 _ABOUT = ("problem_key", "model", "persona")
 _HEARD = """
-WITH opening AS (FROM turns JOIN (SELECT run, agents, protocol FROM runs) USING (run) WHERE round = 1),
+WITH opening AS (FROM turns JOIN (SELECT run, agents FROM runs) USING (run) WHERE round = 1),
 seen AS (SELECT run, agent, unnest(saw).agent AS source FROM opening WHERE agent < agents)
-SELECT run FROM opening WHERE ballot AND saw IS NULL AND agents > 1 AND protocol != 'solo'
+SELECT run FROM opening WHERE ballot AND saw IS NULL AND agents > 1
+    AND run NOT IN (SELECT run FROM turns WHERE unaided AND round > 1)
 UNION SELECT run FROM (SELECT DISTINCT run, source FROM seen WHERE source != agent)
 SEMI JOIN (SELECT DISTINCT run, agent AS source FROM opening WHERE lower(role) != 'tool') USING (run, source)
 """

@@ -13,6 +13,7 @@ from ibis import Table, _
 
 from mad_store.analysis.frames import Column, Frame
 from mad_store.analysis.measures import columns, flips
+from mad_store.analysis.measures.copies import fingerprints, has_copies
 from mad_store.analysis.measures.metrics import Metric, refuse_unused
 from mad_store.analysis.measures.runs import Runs, numbered
 from mad_store.analysis.outcomes import ballots
@@ -34,16 +35,6 @@ _OF_TURNS = (
     *("tokens", "prompt_tokens", "completion_tokens", "seconds"),
 )
 _ALSO_OF_RUNS = {"model", "persona", "temperature"}
-
-# Two rows with one `_turns` were computed from the very same turns, under one rule.
-_FINGERPRINTS = """
-SELECT {keys}, any_value(rule) || sum(hash(draw || problem_key)) AS _turns,
-    bool_or(origin IS NOT NULL) AS _copy
-FROM (
-    SELECT run, problem_key, draw, origin, rule, rounds, unnest(range(round, rounds + 1)) AS round
-    FROM turns JOIN (SELECT run, rule, rounds FROM runs) USING (run)
-) WHERE {rounds} GROUP BY ALL
-"""
 
 
 class Observations:
@@ -158,7 +149,7 @@ class Observations:
         return rows.mutate({self.response: rows.value})
 
     def _turn_rows(self, rows: Table) -> pd.DataFrame:
-        if not self.scope.rows(self.scope.turns.filter(_.origin.notnull()).select("run").limit(1)):
+        if not has_copies(self.scope):
             return self._fetched(rows)
         turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key})
         rows = rows.mutate(_turns=turn.hash(), _copy=~rows.draw.startswith(rows.run + "/"))
@@ -166,15 +157,10 @@ class Observations:
 
     def _without_copies(self, frame: pd.DataFrame, source: Runs) -> pd.DataFrame:
         """Count once the cells or problems that hold the same turns. Those that share only some all stay."""
-        keys, round = (
-            ["run", *["problem_key"] * (self.level == "problem"), *source.parts],
-            self.scope.options.round,
-        )
-        rounds = (
-            "true" if source.parts else f"round = least(rounds, {int(round)})" if round else "round = rounds"
-        )
-        found = self.scope.sql(_FINGERPRINTS.format(keys=", ".join(keys), rounds=rounds))
-        distinct = _once_each(frame.merge(found.to_pandas(), how="left", on=keys))
+        keys = ["run", *["problem_key"] * (self.level == "problem"), *source.parts]
+        found = fingerprints(self.scope, keys).to_pandas()
+        found["_turns"] = found["_turns"].astype(str) + found.run.map(lambda run: self.runs[run]["rule"])
+        distinct = _once_each(frame.merge(found, how="left", on=keys))
         if source.share_turns(set(distinct.run)):
             log.warning(
                 "Some of these runs share turns, which the fit takes for independent, so its p-values "

@@ -21,7 +21,14 @@ log = logging.getLogger(__name__)
 _PEERS = ("debater", "peer", "script")
 """The roles in which a seat that casts no ballot is a peer all the same."""
 _GRAPHS = {"debate": "round - 1", "sequential": "round - (peer >= agent)::INT"}
-"""Where `saw` is unknown, the round in which a seat last saw a peer under a built-in protocol."""
+"""The round in which a seat last saw a peer, in a run of which nothing but the protocol's name tells."""
+_UNRECORDED = """
+SELECT run, agent, round, protocol, min(list_sort(saw)) = max(list_sort(saw)) AS usual, if(
+    usual, min(saw), [{{agent: peer, round: CASE protocol {} END, step: 0}} FOR peer IN range(agents)]
+) AS saw
+FROM turns JOIN (SELECT run, protocol, agents FROM runs) USING (run) WHERE ballot AND round > 1
+GROUP BY run, agent, round, protocol, agents HAVING bool_or(turns.saw IS NULL)
+""".format(" ".join(f"WHEN '{name}' THEN {seen}" for name, seen in _GRAPHS.items()))
 
 # Turns that saw the same share one list of edges, so that no query holds a row for every turn and peer.
 _LISTENERS = """
@@ -69,22 +76,27 @@ FROM ballots LEFT JOIN drawn USING (turn) LEFT JOIN used USING (turn)
 """
 
 
-def _assume_graphs(scope: Scope) -> None:
-    """Say which runs do not record what their turns saw, and refuse those whose graph is unknown."""
+def _assumed_sights(scope: Scope) -> Table:
+    """A `saw` for the turns that lack one: that of their seat and round, if the other problems agree."""
     blind = scope.turns.filter(_.ballot, _["round"] > 1, _.saw.isnull()).select("run").distinct()
-    runs = scope.runs.semi_join(blind, "run").semi_join(scope.seats.filter(_.agent == 1), "run")
-    protocols = {row["run"]: row["protocol"] for row in scope.rows(runs.select("run", "protocol"))}
-    if unknown := [run for run, protocol in protocols.items() if protocol not in _GRAPHS]:
+    blind = blind.semi_join(scope.seats.filter(_.agent == 1), "run")
+    assumed = scope.keep(scope.whole.narrow(row["run"] for row in scope.rows(blind)).sql(_UNRECORDED))
+    found = scope.rows(assumed.select("run", "protocol", "usual").distinct())
+    named = {row["run"]: row["protocol"] for row in found if not row["usual"]}
+    if unknown := [run for run, protocol in named.items() if protocol not in _GRAPHS]:
         raise MadError(
             f"Who saw whom is not recorded in {some(unknown)}, and cannot be told from the protocol. "
             'Import or record the turns with "saw" or with their prompts, or select other runs.'
         )
-    for protocol in sorted(set(protocols.values())):
-        log.warning(
-            "Who saw whom is not recorded in %s. This assumes that every seat saw all peers, as in a %s.",
-            some(run for run in protocols if protocols[run] == protocol),
-            protocol.replace("sequential", "sequential debate"),
+    grounds = {row["run"]: "each seat saw the same turns on every problem" for row in found}
+    for run, protocol in named.items():
+        grounds[run] = (
+            f"every seat saw all peers, as in a {protocol.replace('sequential', 'sequential debate')}"
         )
+    for ground in sorted(set(grounds.values())):
+        runs = some(run for run in grounds if grounds[run] == ground)
+        log.warning("Who saw whom is not fully recorded in %s. This assumes that %s.", runs, ground)
+    return assumed
 
 
 def _parts(scope: Scope) -> list[Scope]:
@@ -92,7 +104,7 @@ def _parts(scope: Scope) -> list[Scope]:
     return scope.narrow(run for run, facts in scope.facts.items() if facts.rounds > 1).split(300_000)
 
 
-def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
+def _sightings(scope: Scope, round: int | str | None, assumed: Table) -> tuple[Table, Table]:
     """The ballots, each with its seat's answer `before`; and for each peer too, the last of `theirs` seen."""
     turns = finished(scope)
     spoken = turns.filter(_.ballot, ~_.edited, _["round"] > 1)
@@ -100,12 +112,11 @@ def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
         spoken = spoken.filter(_["round"] == _["round"].max().over(group_by=PROBLEM))  # A judge may follow.
     elif round != "each":
         spoken = spoken.filter(_["round"] == (round or _["last"]))
-    cases = " ".join(f"WHEN '{name}' THEN {seen}" for name, seen in _GRAPHS.items())
-    assumed = f"[{{agent: peer, round: CASE protocol {cases} END, step: 0}} FOR peer IN range(seats)]"
     spoken = scope.sql(
-        f"SELECT ballots.* REPLACE (CASE WHEN saw IS NULL THEN {assumed} ELSE saw END AS saw) "
-        "FROM ballots JOIN (SELECT run, protocol FROM runs) USING (run)",
+        "SELECT ballots.* REPLACE (coalesce(ballots.saw, assumed.saw) AS saw) "
+        "FROM ballots LEFT JOIN assumed USING (run, agent, round)",
         ballots=spoken,
+        assumed=assumed,
     )
     listeners = scope.keep(scope.sql(_LISTENERS, spoken=spoken, held=ballots(scope, "each")))
     edges = scope.keep(scope.sql(_EDGES, spoken=spoken))
@@ -118,11 +129,10 @@ def _sightings(scope: Scope, round: int | str | None) -> tuple[Table, Table]:
 
 def adoption(scope: Scope) -> Table:
     """For each seat and peer: how often it saw that peer disagree with it, and how often it went over."""
-    _assume_graphs(scope)
-    equal = Equality(scope)
+    assumed, equal = _assumed_sights(scope), Equality(scope)
 
     def count(part: Scope) -> Table:
-        rows = _sightings(part, "each")[1]
+        rows = _sightings(part, "each", assumed)[1]
         disagreed = rows.theirs.notnull() & ~equal(rows.run, rows.theirs, rows.before)
         return rows.group_by("run", "agent", "source").aggregate(
             disagreed=disagreed.sum(), adopted=(disagreed & equal(rows.run, rows.answer, rows.theirs)).sum()
@@ -138,14 +148,14 @@ def adoption(scope: Scope) -> Table:
 @metric(options=(*READING, "calibrate"))
 def conformity(scope: Scope) -> Table:
     """Per turn: whether a debater who disagreed with most of its peers then gives their answer."""
-    _assume_graphs(scope)
+    assumed = _assumed_sights(scope)
     equal, others = Equality(scope), scope.other(scope.options.calibrate)
     alike = twins(scope, others)
     drawn = told_apart(others.turns.filter(_.unaided, _.ballot, ~_.edited), others, alike)
     pool = scope.keep(others.sql(_POOL, drawn=drawn))
 
     def outnumbered(part: Scope) -> Table:
-        listeners, rows = _sightings(part, scope.options.round)
+        listeners, rows = _sightings(part, scope.options.round, assumed)
         held = rows.group_by("turn", "theirs").aggregate(holders=_.count(), run=_.run.arbitrary())
         held = held.mutate(own="holders")
         if not equal.plain:

@@ -15,8 +15,9 @@ from ibis import Table
 from mad_store.analysis.frames import Column, Frame, changes, matches
 from mad_store.analysis.measures import columns
 from mad_store.analysis.measures.audit import ended_early
+from mad_store.analysis.measures.copies import fingerprints, has_copies
 from mad_store.analysis.measures.metrics import Metric
-from mad_store.analysis.stats.pairing import label
+from mad_store.analysis.stats.pairing import key_of, label
 from mad_store.analysis.stats.settings import RUN_SETTINGS, Settings, describe, of_seats
 from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
 from mad_store.schemas.errors import MadError
@@ -32,6 +33,7 @@ class Runs(Source):
     """A cell is a run, or its part with one value of each finer column in `split` or `named`.
 
     In `split`, `model` and `persona` are a turn's own if the metric is of turns. In `named`, the run's.
+    Where the cells of one value of `split` are to be `pooled`, the copies of a row share one weight.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Runs(Source):
         runs: Cells | None = None,
         match: Match = "question",
         alike: Collection[str] | None = None,
+        pooled: bool = False,
     ) -> None:
         if match not in MATCHED_BY:
             raise MadError(f'--match takes question or id, not "{match}".')
@@ -53,6 +56,7 @@ class Runs(Source):
         """Other runs in the test, from which the weights must not be learnt either."""
         self._usages: dict[int | None, Values] = {}
         self._alike = alike
+        self._pools = split if pooled and "run" not in split and has_copies(scope) else None
         known = runs or columns.run_columns(scope, alike)
         self.cells = self.runs = {run: known[run] for run in scope.names}
         if not self.runs:
@@ -92,7 +96,7 @@ class Runs(Source):
 
     def _read(self, rows: Table | Frame) -> None:
         self.paired = self.metric.paired
-        if isinstance(rows, Frame) and set(self.parts) <= {"round", "agent"}:
+        if isinstance(rows, Frame) and set(self.parts) <= {"round", "agent"} and self._pools is None:
             keys = ["run", *self.parts]
             value = rows.numbers("value")
             counts: Floats = np.ones(len(rows))
@@ -122,17 +126,40 @@ class Runs(Source):
         values = [name for name in ("value", "chance") if name in rows.columns]
         rows = rows.mutate({f"_{name}": rows[name].cast("float64") for name in values})
         own, posed = columns.apart(self.scope, self.parts)
+        if self._pools is not None:
+            rows = self._with_fingerprints(rows)
         rows = columns.with_turn_columns(rows, self.measured, own, self._alike)
         rows = columns.with_problem_columns(rows, self.measured, [*posed, self.key])
         parts = {}
         for place, name in enumerate(self.parts):
             tagged = [run for run, row in self.runs.items() if name in posed and row.get(name) is not None]
             parts[f"part_{place}"] = rows.run.isin(tagged).ifelse(None, rows[name]) if tagged else rows[name]
-        rows = rows.select("run", self.key, **parts, **{name: f"_{name}" for name in values})
+        weight = ibis.literal(1)
+        if self._pools is not None:
+            alike = ["_pool", *parts.values(), self.key, "_turns"]
+            weight = 1 / rows.run.nunique().over(group_by=alike)
+        rows = rows.select("run", self.key, **parts, **{name: f"_{name}" for name in values}, weight=weight)
+        counts = {name: rows.weight.sum(where=rows[name].notnull()).fill_null(0) for name in values}
         return rows.group_by("run", *parts, self.key).aggregate(
-            **{name: rows[name].mean() for name in values},
-            **{f"{name}_rows": rows[name].count() for name in values},
+            **{name: (rows[name] * rows.weight).sum() / counts[name] for name in values},
+            **{f"{name}_rows": counts[name] for name in values},
         )
+
+    def _with_fingerprints(self, rows: Table) -> Table:
+        """Add `_turns`, which is equal for copies, and `_pool`, which is equal for runs that are pooled."""
+        scope = self.measured
+        if "agent" in rows.columns:
+            rows = columns.with_turn_columns(rows, scope, ["draw"]).mutate(_turns=ibis._.draw)
+        else:
+            keys = ["run", *["problem"] * ("problem" in rows.columns), *{"round"}.intersection(self.parts)]
+            judged = self.metric.votes and any("ballot" in rule.reads for rule in scope.rules)
+            found = fingerprints(scope, keys, every_role=judged or not self.metric.found.built_in)
+            rows = rows.left_join(found, keys).select(*rows.columns, "_turns")
+        of_runs = [
+            name for name in self._pools or () if name not in self.parts or name not in columns.OF_TURNS
+        ]
+        pools = {"run": list(self.runs), "_pool": [repr(key_of(run, of_runs)) for run in self.runs.values()]}
+        return rows.join(scope.table(pools), "run")
 
     def _cell(self, run: str, *part: Any) -> dict[str, Any]:
         found = zip(self.parts, part, strict=True)

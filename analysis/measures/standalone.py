@@ -28,8 +28,11 @@ def solo_runs(scope: Scope) -> Scope:
     """The runs in which one seat works alone."""
     seats = scope.seats.group_by("run").aggregate(seats=_.count(), label=_.label.max())
     runs = scope.runs.join(seats.filter(_.seats == 1), "run")
-    # One sample is a standalone answer too, but gives way to a run that was made to be one.
-    runs = runs.mutate(meant=_.protocol == "solo")
+    # One sample is a standalone answer too, but gives way to a run that was made to be one. Over several
+    # rounds, its late unaided turn shows that. Over one round, the two are stored alike but for the name.
+    lone = scope.narrow(run for run, facts in scope.facts.items() if facts.agents == 1)
+    checked = lone.turns.filter(_.ballot, _.unaided, _["round"] > 1).run
+    runs = runs.mutate(meant=runs.run.isin(checked) | (runs.protocol == "solo"))
     runs = runs.filter(_.meant == _.meant.max().over(group_by=["model", "label", "persona", "task"]))
     return scope.narrow([row["run"] for row in scope.rows(runs.select("run").order_by("run"))])
 

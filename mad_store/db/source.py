@@ -15,6 +15,7 @@ from mad_store.analysis.scope import Scope
 from mad_store.db.files import scan
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError, near, some
+from mad_store.schemas.finish_reasons import meaning
 from mad_store.schemas.tables import TABLES
 
 if TYPE_CHECKING:
@@ -203,7 +204,10 @@ class Source:
         if as_stored and all(name in parts.READABLE or name in self.snapshot.labels for name in columns):
             steps = ["step"] * any(self.facts[run].irregular for run in runs)
             key = ["problem", "round", "agent", *steps]
-            return parts.read(self.snapshot, self._parts("turns", runs), runs, columns, key, self._labels)
+            wanted = [*columns, *["finish_reason"] * ("truncated" in columns)]
+            turns = parts.read(self.snapshot, self._parts("turns", runs), runs, wanted, key, self._labels)
+            if "truncated" not in columns or "stopped" not in map(meaning, turns.texts("finish_reason")):
+                return turns  # Otherwise the view mends `truncated`.
         named = ", ".join(map(views.identifier, dict.fromkeys(("run", *columns))))
         order = ", ".join(TABLES["turns"].key)
         frame = self.database.frame(

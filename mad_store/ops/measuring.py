@@ -34,14 +34,7 @@ METRICS = {
         *(accuracy.accuracy, accuracy.turn_accuracy, accuracy.unanimity, accuracy.entropy, peers.conformity),
         *(flips.flip_rate, flips.corrective_rate, flips.harmful_rate, flips.neutral_rate),
         *(influence.influence, influence.rescue, influence.gap, forks.followed),
-        *(
-            cost.words,
-            cost.generations,
-            cost.tokens,
-            cost.prompt_tokens,
-            cost.completion_tokens,
-            cost.seconds,
-        ),
+        *(cost.words, *cost.TOTALS),
         *(factuality.precision, factuality.strict_precision, factuality.recall),
     )
 }
@@ -116,7 +109,7 @@ def measure(
     known = run_columns(scope)
     groups: dict[Key, list[Row]] = {}
     for one in metrics:
-        source = Runs(scope, one, split=by, runs=known)
+        source = Runs(scope, one, split=by, runs=known, pooled=one.found.function not in cost.TOTALS)
         arm = Arm(source, list(source.cells))
         check_columns(by, [arm] if arm.names else [], "--by")
         source.measure(scope.names)

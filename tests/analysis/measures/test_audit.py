@@ -1,12 +1,14 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from mad_store import Store
+from mad_store.db.handle import Handle
 from tests import plain_loops as plain
 from tests.plain_loops import assert_rows
 from tests.random_stores import fill, random_run, random_runs, written_run
-from tests.statistics_data import rows
+from tests.statistics_data import rows, run_events
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +78,17 @@ def test_the_window_needed_has_room_for_the_turns_that_were_lost(store):
     found = rows(fill(store, [fits, lost]).audit())
     # Round 3 would also have quoted two turns of round 2, and needs the cap of 50 for itself.
     assert_rows(found, [{"window_needed": 320, "passed": True}, {"window_needed": 450, "passed": False}])
+
+
+def test_a_text_that_a_filter_ended_is_truncated_though_it_was_stored_as_whole(store):
+    reasons = {"whole": "stop", "looped": "repetition", "filtered": "SAFETY: hate"}
+    for run, reason in reasons.items():
+        Handle(store.path).ingest(
+            replace(event, finish_reason=reason) if getattr(event, "agent", None) == 0 else event
+            for event in run_events(run, {1: ["AA"], 2: ["AA"]})
+        )
+    cut = [2 * (reasons[run] != "stop") for run in sorted(reasons)]
+    assert_rows(rows(store.audit()), [{"truncated": n, "affected": n, "passed": not n} for n in cut])
 
 
 def test_arms_whose_budgets_or_caps_differ(store):

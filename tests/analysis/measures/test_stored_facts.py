@@ -136,6 +136,45 @@ def test_adoption_counts_only_the_peers_that_were_seen(store, caplog):
             attempt()
 
 
+@pytest.mark.parametrize("protocol", ["debate", "chain"])
+def test_a_turn_without_saw_saw_what_its_seat_saw_on_other_problems(store, protocol):
+    with store.record("ring", models=["m"] * 3, rounds=2, protocol=protocol) as run:
+        for id in "12":
+            run.problem(id, question=f"sums {id}?", choices=list("wxy"), gold="A")
+            for agent, letter in enumerate("ABC"):
+                run.turn(id, agent, 1, f"Answer: {letter}", saw=[])
+            for agent in range(3):
+                run.turn(id, agent, 2, "Answer: C", saw=[((agent + 1) % 3, 1)] if id == "1" else None)
+    expected = [
+        {"agent": n, "source": (n + 1) % 3, "disagreed": 2, "adopted": 2 * (n == 1)} for n in range(3)
+    ]
+    assert_rows(rows(store.influence(adoption=True)), expected)
+
+
+def test_a_renamed_solo_run_serves_before_a_single_sample(store):
+    def last_is_unaided(agent, round):
+        return {"unaided": round == 2}
+
+    add_run(store, "alone", {1: ["B", "A"], 2: ["B", "A"]}, protocol="reflect", facts=last_is_unaided)
+    add_run(store, "single", {1: ["B"], 2: ["B"]}, protocol="sample")
+    add_run(store, "team", {1: ["AA"], 2: ["BB"]})
+    assert_rows(rows(store.rescue("team")), [{"best_solo": 1, "rescue": -1 / 2}])
+
+
+def test_seats_that_end_unaided_have_heard_no_one_whatever_the_protocol_is_called(store):
+    def last_is_unaided(agent, round):
+        return {"unaided": round == 2, "saw": None}
+
+    add_run(store, "apart", {1: ["BA", "AA"]}, protocol="reflect", facts=last_is_unaided)
+    assert_rows(rows(store.flips()), [{"pairs": 2, "corrective": 1}])
+
+
+def test_every_turn_without_an_answer_is_unparsed(store):
+    turns = [(1, 1, "", {}), (0, 1, "", {"ballot": False}), (0, 1, "", {"step": 1}), (0, 2, "A", {})]
+    irregular(store, ["debater", "tool"], turns)
+    assert rows(store.audit())[0]["unparsed"] == sum(not letter for _, _, letter, _ in turns)
+
+
 def test_an_edited_turn_is_no_evidence_of_its_model(store):
     add_run(store, "planted", {1: ["BA"], 2: ["BB"]}, facts=lambda agent, round: {"edited": agent == 0})
     assert rows(store.measure(metric="turn_accuracy"))[0]["value"] == 1 / 2

@@ -1,0 +1,31 @@
+"""Rows of several runs that come from the very same turns, which statistics count once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ibis import Table
+
+    from mad_store.analysis.scope import Scope
+
+
+def has_copies(scope: Scope) -> bool:
+    return bool(scope.rows(scope.sql("SELECT run FROM turns WHERE origin IS NOT NULL LIMIT 1")))
+
+
+def fingerprints(scope: Scope, keys: Sequence[str], *, every_role: bool = True) -> Table:
+    """For each value of the keys: `_turns`, a hash of its turns, and `_copy`, whether any is a copy.
+
+    Those are its turns up to its `round`, if that is a key, or else up to the scope's.
+    """
+    last = f"least(rounds, {int(scope.options.round)})" if scope.options.round else "rounds"
+    return scope.sql(f"""
+    SELECT {", ".join(keys)}, hash(sum(hash(draw, problem_key))) AS _turns,
+        bool_or(origin IS NOT NULL) AS _copy
+    FROM (
+        SELECT run, problem, problem_key, draw, origin, rounds, unnest(range(round, rounds + 1)) AS round
+        FROM turns JOIN (SELECT run, rounds FROM runs) USING (run) WHERE ballot OR {every_role}
+    ) WHERE {"true" if "round" in keys else f"round = {last}"} GROUP BY ALL
+    """)
