@@ -27,6 +27,10 @@ class Column(NamedTuple):
         return cls(values) if known.all() else cls(np.where(known, values, values.dtype.type(0)), known)
 
     @classmethod
+    def of_floats(cls, values: np.ndarray) -> Column:
+        return cls.of_numbers(values, ~np.isnan(values))
+
+    @classmethod
     def concat(cls, columns: Sequence[Column]) -> Column:
         if len(columns) == 1:
             return columns[0]
@@ -59,6 +63,21 @@ class Column(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> Column:
         return Column(self.values[rows], None if self.known is None else self.known[rows], self.texts)
 
+    def coded_as(self, texts: Sequence[str]) -> Column:
+        """The same texts, with their places in this list as codes."""
+        return Column.concat([Column(self.values[:0], texts=texts), self])
+
+    def ranks(self) -> np.ndarray:
+        """Numbers that sort as the values do."""
+        if self.texts is None:
+            return self.values
+        order = sorted(range(len(self.texts)), key=self.texts.__getitem__)
+        return np.append(np.argsort(order), -1).astype(np.int32)[self.values]
+
+    def tolist(self) -> list[Any]:
+        pairs = zip(self.values.tolist(), self.mask().tolist(), strict=True)
+        return [None if not known else self.texts[value] if self.texts else value for value, known in pairs]
+
 
 class Frame:
     """Named columns of one length. `frame[name]` is a column's values or codes."""
@@ -69,24 +88,15 @@ class Frame:
         }
 
     @classmethod
-    def of(cls, arrays: Mapping[str, Any]) -> Frame:
-        """From arrays or lists as `array` gives them: NaN and None are NULL."""
+    def of(cls, lists: Mapping[str, Any]) -> Frame:
+        """From lists or arrays, in which NaN and None are NULL."""
 
         def column(values: np.ndarray) -> Column:
-            if values.dtype.kind in "OU":
-                listed = values.tolist()
-                if all(isinstance(value, str | None) for value in listed):
-                    return Column.of_texts(listed)
-            return (
-                Column.of_numbers(values, ~np.isnan(values)) if values.dtype.kind == "f" else Column(values)
-            )
+            if values.dtype.kind in "OU" and all(isinstance(one, str | None) for one in values.tolist()):
+                return Column.of_texts(values.tolist())
+            return Column.of_floats(values) if values.dtype.kind == "f" else Column(values)
 
-        return cls(
-            {
-                name: one if isinstance(one, Column) else column(np.asarray(one))
-                for name, one in arrays.items()
-            }
-        )
+        return cls({name: column(np.asarray(values)) for name, values in lists.items()})
 
     @classmethod
     def concat(cls, frames: Sequence[Frame]) -> Frame:
@@ -120,8 +130,7 @@ class Frame:
         return values if known is None else self.numbers(name)
 
     def row(self, place: int) -> dict[str, Any]:
-        one = self.take(slice(place, place + 1))
-        return {name: one.array(name).tolist()[0] if one.known(name)[0] else None for name in self.columns}
+        return {name: one.tolist()[0] for name, one in self.take(slice(place, place + 1)).columns.items()}
 
     def select(self, *names: str) -> Frame:
         return Frame({name: self.columns[name] for name in names})
@@ -153,21 +162,34 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return np.arange(len(owner)) + (stops - np.cumsum(sizes))[owner], owner
 
 
-def keys(left: Frame, right: Frame, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, int]:
-    """Number the rows of two frames so that equal rows get equal numbers, all below the count returned.
-
-    The columns hold text or whole numbers from 0. NULL equals NULL.
-    """
-    key, size = np.zeros(len(left) + len(right), np.int64), 1
-    for name in names:
-        both = Column.concat([left.columns[name], right.columns[name]]).values
-        width = int(both.max(initial=0)) + 2
+def _key(columns: Iterable[Column], rows: int) -> tuple[np.ndarray, int]:
+    """Equal numbers for equal rows, all below the count returned. NULL equals NULL."""
+    key, size, most = np.zeros(rows, np.int64), 1, max(4 * rows, 2**16)
+    for values, known, _ in columns:
+        if values.dtype.kind not in "bi" or values.min(initial=0) < -1 or values.max(initial=0) > most:
+            values = np.unique(values, return_inverse=True)[1]
+        width = int(values.max(initial=0)) + 3
         key *= width
-        key += both + 1
+        key += values + 2 if known is None else (values + 2) * known
         size *= width
-        if size > max(4 * len(key), 2**16):
+        if size > most:
             distinct, key = np.unique(key, return_inverse=True)
             size = len(distinct)
+    return key, size
+
+
+def groups(rows: Frame, names: Sequence[str]) -> tuple[np.ndarray, Frame]:
+    """Each row's group, numbered from 0, and each group's values of these columns."""
+    key, size = _key((rows.columns[name] for name in names), len(rows))
+    member = np.full(size, -1)
+    member[key] = np.arange(len(key))
+    return (np.cumsum(member >= 0) - 1)[key], rows.select(*names).take(member[member >= 0])
+
+
+def keys(left: Frame, right: Frame, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray, int]:
+    """Number the rows of two frames so that equal rows get equal numbers, all below the count returned."""
+    both = (Column.concat([left.columns[name], right.columns[name]]) for name in names)
+    key, size = _key(both, len(left) + len(right))
     return key[: len(left)], key[len(left) :], size
 
 
@@ -187,6 +209,12 @@ def sums(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
         return np.bincount(groups[values], minlength=size)
     found = np.bincount(groups, values, size)
     return found.astype(float if values.dtype.kind == "f" else np.int64, copy=False)
+
+
+def highest(groups: np.ndarray, values: np.ndarray, size: int, least: float) -> np.ndarray:
+    top = np.full(size, least, values.dtype)
+    np.maximum.at(top, groups, values)
+    return top
 
 
 def ratio(above: np.ndarray, below: np.ndarray) -> Column:

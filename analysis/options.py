@@ -53,10 +53,14 @@ class Options:
         return {name: value for name, value in vars(self).items() if value is not None and value is not False}
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
-        """An option that changed nothing would let a result pass for what it is not."""
         for name in names:
             if name in self.given:
-                raise MadError(f"--{name.replace('_', '-')} has no bearing on {reason}. Leave it out.")
+                raise unused(name, reason)
+
+
+def unused(option: str, reason: str) -> MadError:
+    """An option that changed nothing would let a result pass for what it is not."""
+    return MadError(f"--{option.replace('_', '-')} has no bearing on {reason}. Leave it out.")
 
 
 VOTE = tuple(one.name for one in fields(Options) if one.name not in ("where", "parser"))
@@ -104,7 +108,7 @@ def two_sides(options: Mapping[str, Any]) -> list[Options]:
     own = [{name: shared.pop(f"{name}_{side}", None) for name in _SIDED} for side in "ab"]
     for name in _SIDED:
         if all(side[name] is not None for side in own):
-            Options(**shared).refuse([name], f"two sides that each have their own (--{name}-a, --{name}-b)")
+            Options(**shared).refuse([name], f"A and B, which have their own (--{name}-a, --{name}-b)")
     sides = []
     for given, other in zip(own, own[::-1], strict=True):
         # Beside one side's own rule, a weight is the other side's.

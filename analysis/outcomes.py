@@ -2,43 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mad_store.analysis.frames import Column, Frame
-from mad_store.analysis.progress import progress
+from mad_store.analysis.frames import Column, Frame, changes, matches
+from mad_store.analysis.scope import PROBLEM, Round, Scope
 from mad_store.analysis.voting import deciding
-from mad_store.analysis.voting.polls import LOST, PROBLEM, Poll, Round, polls
-from mad_store.analysis.voting.weighing import Rule, assigned
-from mad_store.schemas.errors import MadError
+from mad_store.analysis.voting.choosing import Assignment, assigned
+from mad_store.analysis.voting.polls import Poll, polls
+from mad_store.analysis.voting.weighing import Rule
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 VOTE = ("answer", "correct", "score", "split", "tie")
 SPREAD = ("agreeing", "entropy")
 COLUMNS = ("problem_key", "last", "final", "carried", "seats", "rule", *VOTE, *SPREAD, "affected")
 """`score` is the vote's credit under --ties, and `split` its credit with ties split. A `carried` round
 comes after the problem's `last`. `affected` says that a turn so far overflowed or was truncated."""
-USAGE = ("generations", "prompt_tokens", "completion_tokens", "seconds", *LOST)
-"""Totals over the turns of all roles so far. They are computed only if named."""
-PAID = ("prompt_tokens", "completion_tokens", "edited")
-"""The columns that tell a generation."""
-
-Assignment = Sequence[tuple[Rule, "Scope"]]
-
-
-def voted_round(scope: Scope, round: Round | None = None) -> Round:
-    """The round named, or else that of the options, or else the last."""
-    chosen: Round = next(one for one in (round, scope.options.round, "last") if one is not None)
-    most = max((run.rounds for run in scope.facts.values()), default=1)
-    if chosen not in ("each", "last") and not (isinstance(chosen, int | np.integer) and 1 <= chosen <= most):
-        raise MadError(f"There is no round {chosen}: the selected runs have rounds 1 to {most}.")
-    return chosen
+LOST, TOKENS = ("overflow", "truncated"), ("prompt_tokens", "completion_tokens")
+SPENDING = (*TOKENS, *LOST, "edited")
+"""The columns of turns that `usage` reads."""
 
 
 def outcomes(scope: Scope, *columns: str, round: Round | None = None) -> Table:
@@ -48,21 +34,20 @@ def outcomes(scope: Scope, *columns: str, round: Round | None = None) -> Table:
 
 def frame(scope: Scope, *columns: str, round: Round | None = None, rules: Assignment | None = None) -> Frame:
     """The same in order of run, whose codes follow `scope.names`. `rules` overrides the options'."""
-    round, columns = voted_round(scope, round), columns or COLUMNS
-    needs = [name for name in columns if name in ("problem_key", *USAGE[1:])]
-    needs += LOST * ("affected" in columns) + PAID * ("generations" in columns)
+    round, columns = scope.voted_round(round), columns or COLUMNS
+    needs = [*["problem_key"] * ("problem_key" in columns), *LOST * ("affected" in columns)]
     if rules is None:
-        rules = assigned(scope) if {*columns} & {"rule", *VOTE} else []
+        rules = assigned(scope) if {*columns} & {"rule", *VOTE} else [(Rule(""), scope.names)]
     pieces = [
         of_poll(poll, rule, columns).take(poll.kept)
-        for rule, runs in rules or [(Rule(""), scope)]
-        for poll in polls(runs, rule, round, needs)
+        for rule, runs in rules
+        for poll in polls(scope.narrow(runs), rule, round, needs)
     ]
-    return gathered(scope, pieces)
+    return by_run(scope, pieces)
 
 
-def gathered(scope: Scope, pieces: Sequence[Frame]) -> Frame:
-    """The rows of several polls in order of run, whose codes follow `scope.names`."""
+def by_run(scope: Scope, pieces: Sequence[Frame]) -> Frame:
+    """The rows of several frames in order of run, whose codes follow `scope.names`."""
     none = pieces[0].take(slice(0)).add(run=Column(np.zeros(0, np.int32), texts=scope.names))
     rows = Frame.concat([none, *pieces])
     return rows.take(np.argsort(rows["run"], kind="stable")) if (np.diff(rows["run"]) < 0).any() else rows
@@ -71,80 +56,64 @@ def gathered(scope: Scope, pieces: Sequence[Frame]) -> Frame:
 def of_poll(poll: Poll, rule: Rule, columns: Sequence[str]) -> Frame:
     """The outcome of each of a poll's votes."""
     votes, wanted = poll.votes, set(columns)
-    so_far = votes["opening"], votes["stop"]
     found = votes.add(
         final=votes["round"] == votes["last"],
         carried=votes["round"] > votes["last"],
         rule=Column(np.zeros(len(votes), np.int32), texts=[rule.name]),
-        **{name: poll.total(name, *so_far) for name in wanted.intersection(USAGE[1:])},
     )
     if wanted.intersection(VOTE):
         ties = None if rule.ceiling else poll.scope.options.ties or "first"
         found = found.add(**deciding.decide(poll.weighed(rule), len(votes), ties).columns)
     if wanted.intersection(SPREAD):
         found = found.add(**deciding.spread(poll.cast(), len(votes)).columns)
-    if "generations" in wanted:
-        found = found.add(generations=generations(poll, *so_far))
     if "affected" in wanted:
-        found = found.add(affected=poll.affected(*so_far))
+        found = found.add(affected=affected(poll.turns, votes["opening"], votes["stop"]))
     if "problem_key" in wanted:
         found = found.add(problem_key=poll.turns.columns["problem_key"].take(votes["start"]))
     return found.select(*PROBLEM, "round", *columns)
 
 
-def generations(poll: Poll, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-    """How many turns of each stretch a model was asked for. A script's or a tool's took no tokens."""
-    turns = poll.turns
-    free = (turns.numbers("prompt_tokens") == 0) & (turns.numbers("completion_tokens") == 0)
-    unpaid = np.flatnonzero(free | turns["edited"])
-    return stop - start - (unpaid.searchsorted(stop) - unpaid.searchsorted(start))
+def _count(flags: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
+    rows = np.flatnonzero(flags)
+    return rows.searchsorted(stop) - rows.searchsorted(start) if len(rows) else np.zeros(len(start), int)
 
 
-def cast(scope: Scope, *columns: str, round: Round | None = None) -> Iterator[Frame]:
-    """The ballots of those votes, a few runs at a time, with these columns of turns or `seats`.
-
-    They are numbered by `vote`, and `choice` is equal, within a vote, for equal answers.
-    """
-    for poll in polls(scope, Rule("", columns), voted_round(scope, round)):
-        rows = poll.cast(columns)
-        vote = rows["vote"]
-        voted = poll.votes["round"][vote]
-        rows = rows.add(round=voted, last=poll.votes["last"][vote], carried=voted > rows["round"])
-        yield rows.take(poll.kept[vote])
+def affected(turns: Frame, start: np.ndarray, stop: np.ndarray) -> Column:
+    """Whether a turn of each stretch overflowed or was truncated. NULL if its source does not say."""
+    lost = _count(turns["overflow"] | turns["truncated"], start, stop) > 0
+    unknown = _count(~(turns.known("overflow") & turns.known("truncated")), start, stop) > 0
+    return Column.of_numbers(lost, lost | ~unknown)
 
 
-def _even(scope: Scope) -> bool:
-    return all(run.complete and not (run.ragged or run.irregular) for run in scope.facts.values())
+def usage(turns: Frame, start: np.ndarray, stop: np.ndarray) -> Frame:
+    """What each stretch of turns took and lost. A total is unknown if any of its values is."""
+
+    def total(name: str) -> Column:
+        values, known, _ = turns.columns[name]
+        if values.dtype == bool:
+            found = _count(values, start, stop)
+        else:
+            before = np.append(0, values.cumsum())
+            found = before[stop] - before[start]
+        return Column(found) if known is None else Column.of_numbers(found, _count(~known, start, stop) == 0)
+
+    # No model was asked for an edit, or for a script's or a tool's turn, which took no tokens.
+    read, wrote = ((turns[name] != 0) | ~turns.known(name) for name in TOKENS)
+    generations = stop - start - _count(turns["edited"] | ~(read | wrote), start, stop)
+    return Frame({"generations": generations, **{name: total(name) for name in (*TOKENS, *LOST)}})
 
 
-def finished(scope: Scope) -> Table:
-    """The turns of finished problems, of all roles, with the run's `seats` and the problem's `last` round."""
-    scope.tell_reading()
-    if _even(scope):
-        return scope.sql(
-            "FROM turns JOIN (SELECT run, agents AS seats, rounds AS last FROM runs) USING (run)"
+def usage_by_problem(scope: Scope, key: str, round: int | None) -> Frame:
+    """The `usage` of each problem up to a round, finished or not, by `run` and by the column `key`."""
+    pieces = []
+    for turns in scope.batches("problem", key, *["round"] * (round is not None), *SPENDING):
+        turns = turns if round is None else turns.take(turns["round"] <= round)
+        edges = np.append(np.flatnonzero(changes(turns["run"], turns["problem"])), len(turns))
+        spent = usage(turns, edges[:-1], edges[1:]).add(
+            affected=affected(turns, edges[:-1], edges[1:]).values
         )
-    ends = "SELECT * EXCLUDE (kind) FROM ends"
-    return scope.sql(f"FROM turns JOIN ({ends}) USING (run, problem)", ends=progress(scope))
-
-
-def ballots(scope: Scope, round: Round | None = None) -> Table:
-    """The ballots of finished problems, parsed or not. A `carried` one was cast before its `round`."""
-    round = voted_round(scope, round)
-    rows = "FROM finished WHERE ballot"
-    if scope.source.essays.intersection(scope.names):
-        rows = f"FROM ({rows}) ANTI JOIN (FROM problems WHERE kind = 'essay') USING (run, problem)"
-    if any(run.irregular for run in scope.facts.values()):
-        rows = f"""
-        SELECT t.* REPLACE (voted AS round), voted > round AS carried FROM ({rows}) AS t JOIN (
-            SELECT run, problem, round, unnest(range(round, if(irregular, later, round + 1))) AS voted FROM (
-                SELECT *, lead(round, 1, rounds + 1) OVER (PARTITION BY run, problem ORDER BY round) AS later
-                FROM (SELECT DISTINCT run, problem, round FROM finished WHERE ballot)
-                JOIN (SELECT run, rounds, irregular FROM runs) USING (run)
-            )
-        ) USING (run, problem, round)"""
-    else:
-        rows = f"SELECT *, false AS carried FROM ({rows})"
-    return scope.sql(
-        rows if round == "each" else f"FROM ({rows}) WHERE round = {round}", finished=finished(scope)
-    )
+        pieces.append(turns.select("run", key).take(edges[:-1]).add(**spent.columns))
+    rows = Frame.concat(pieces)
+    if scope.kept is None:
+        return rows
+    return rows.take(matches(rows, scope.frame(scope.problems.select("run", key)), ["run", key]) >= 0)

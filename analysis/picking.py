@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.scope import Scope
+from mad_store.analysis.sql import literal
 from mad_store.analysis.twins import told_apart, twins
-from mad_store.analysis.views import literal
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 
 def picked(parent: Scope, where: str) -> tuple[Scope, bool]:

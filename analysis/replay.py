@@ -7,9 +7,9 @@ from typing import Any
 
 from ibis import Table
 
-from mad_store.analysis.outcomes import outcomes, voted_round
+from mad_store.analysis.outcomes import outcomes
 from mad_store.analysis.scope import Scope
-from mad_store.analysis.views import identifier, literal
+from mad_store.analysis.sql import identifier, literal
 from mad_store.schemas.errors import DamageError
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.prompts import place, prompt_hash, unpack
@@ -40,7 +40,7 @@ FILTERS = {
 def votes(scope: Scope) -> Table:
     """Each round's vote. The `final` one is that of the round asked for, or the last before it."""
     each = outcomes(scope, "last", "answer", "correct", "tie", round="each")
-    voted = voted_round(scope)
+    voted = scope.voted_round()
     final = f"round = least({voted}, last) AND bool_or(round = {voted}) OVER (PARTITION BY problem)"
     return scope.sql(
         f"SELECT problem, round, answer AS vote, correct AS vote_correct, tie, {final} AS final FROM cast_",

@@ -3,31 +3,34 @@
 from __future__ import annotations
 
 import itertools
-import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from mad_store.analysis import views
 from mad_store.analysis.options import Options, Selectors
-from mad_store.schemas.errors import MadError, near, some
+from mad_store.analysis.sql import words
+from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
-    import numpy as np
     from ibis import Table
 
     from mad_store.analysis.frames import Frame
     from mad_store.analysis.views import RunFacts
+    from mad_store.analysis.voting.choosing import Assignment
     from mad_store.analysis.voting.weighing import Rule
     from mad_store.db.source import Source
 
-logger = logging.getLogger(__name__)
+PROBLEM = ("run", "problem")
+BATCH = 250_000
+"""The turns counted at once."""
+Round = int | Literal["each", "last"]
 
 _READERS = 2
-_BY_SPELLING = (None, "mad-1", "mad-2")
 _VIEWS = ("runs", "seats", "problems", "turns", "endings", "verdicts")
 
 
@@ -82,7 +85,7 @@ class Scope:
     @cached_property
     def ballots(self) -> Table:
         """The debaters' turns in those votes."""
-        from mad_store.analysis.outcomes import ballots
+        from mad_store.analysis.progress import ballots
 
         return ballots(self)
 
@@ -98,11 +101,15 @@ class Scope:
         return {label.name: "float64" if label.type == "number" else "string" for label in stored}
 
     @cached_property
+    def assignments(self) -> list[Assignment]:
+        from mad_store.analysis.voting.choosing import assignments
+
+        return assignments(self)
+
+    @property
     def rules(self) -> list[Rule]:
         """The rules asked for, or else the distinct defaults of the runs."""
-        from mad_store.analysis.voting.weighing import rules_of
-
-        return rules_of(self)
+        return [rule for assignment in self.assignments for rule, _ in assignment]
 
     @property
     def learns(self) -> bool:
@@ -113,20 +120,13 @@ class Scope:
     def reads_gold(self) -> bool:
         return any(rule.reads_gold for rule in self.rules)
 
-    def tell_reading(self) -> None:
-        """Say, once, which runs are not scored by our own reading, or by an old one of mathematics."""
-        sourced = {run for run, facts in self.facts.items() if (facts.parser or "").startswith("source")}
-        if self.options.parser is None and (sourced := sourced - self.source.told):
-            self.source.told |= sourced
-            logger.info("%s: scored by the source's own verdicts, not by our reading.", some(sourced))
-        stale = (self.source.maths_as_text & self.facts.keys()) - self.source.told
-        if stale := {run for run in stale if (self.options.parser or self.facts[run].parser) in _BY_SPELLING}:
-            self.source.told |= stale
-            logger.warning(
-                "%s: mathematics is graded by its spelling, as release 0.2.0 read it, and may be off. "
-                "`mad reparse` grades it by meaning.",
-                some(stale),
-            )
+    def voted_round(self, round: Round | None = None) -> Round:
+        """The round named, or else that of the options, or else the last."""
+        chosen: Round = next(one for one in (round, self.options.round, "last") if one is not None)
+        most = max((run.rounds for run in self.facts.values()), default=1)
+        if chosen not in ("each", "last") and not (isinstance(chosen, Integral) and 1 <= int(chosen) <= most):
+            raise MadError(f"There is no round {chosen}: the selected runs have rounds 1 to {most}.")
+        return chosen
 
     @cached_property
     def meta_keys(self) -> list[str]:
@@ -157,9 +157,9 @@ class Scope:
 
     def keeping(self, problems: Table) -> Self:
         """Keep only the problems that a table lists by `run` and `problem`. No vote changes."""
-        listed = problems.select("run", "problem")
+        listed = problems.select(*PROBLEM)
         if self.kept is not None:
-            listed = listed.semi_join(self.kept, ["run", "problem"])
+            listed = listed.semi_join(self.kept, PROBLEM)
         return replace(self, kept=self.keep(listed.distinct()))
 
     @property
@@ -174,11 +174,9 @@ class Scope:
     def other(self, runs: Selectors = None) -> Scope:
         """Any runs of the store, whole, at the same moment and under the same parser."""
         options = replace(self.options, where=None)
-        return (
-            Scope(self.source, self.source.names, options)
-            if runs is None
-            else self.source.scope(runs, options)
-        )
+        if runs is None:
+            return Scope(self.source, self.source.names, options)
+        return self.source.scope(runs, options)
 
     def with_(self, **options: Any) -> Self:
         """The same problems under other options of the vote."""
@@ -200,17 +198,22 @@ class Scope:
         return [self.narrow(names) for names in groups.values()] if len(groups) > 1 else [self]
 
     def batches(self, *columns: str) -> Iterator[Frame]:
-        """All turns of the runs, a few runs at a time, in order of run, problem, round, agent and step."""
-        return (turns for _, turns in read_ahead(self.split(views.BATCH), columns))
+        """What `read` gives, a few runs at a time. The next are read while the caller works on these."""
+        with ThreadPoolExecutor(_READERS) as pool:
+            started = (pool.submit(part.read, *columns) for part in self.split(BATCH))
+            coming = deque(itertools.islice(started, _READERS))
+            while coming:
+                coming.extend(itertools.islice(started, 1))
+                yield coming.popleft().result()
 
     def read(self, *columns: str) -> Frame:
-        """The same at once. It always has `run`, whose codes follow `names`."""
+        """All turns of the runs, in order of their key. The codes of `run` follow `names`."""
         return self.source.read(self.names, self.options.parser, columns)
 
     def sql(self, query: str, **tables: Table) -> Table:
         """A SELECT over this scope's tables, by their names, and any others given."""
-        words = set(views.words(query))
-        own = {name: getattr(self, name) for name in _VIEWS if name in words and name not in tables}
+        named = set(words(query))
+        own = {name: getattr(self, name) for name in _VIEWS if name in named and name not in tables}
         return self.source.database.query(query, own | tables)
 
     def rows(self, table: Table) -> list[dict[str, Any]]:
@@ -218,10 +221,6 @@ class Scope:
 
     def frame(self, table: Table) -> Frame:
         return self.source.database.frame(table)
-
-    def arrays(self, table: Table) -> dict[str, np.ndarray]:
-        frame = self.frame(table)
-        return {name: frame.array(name) for name in frame.columns}
 
     def table(
         self, rows: Iterable[Mapping[str, Any]] | Mapping[str, Sequence[Any]] | Frame, schema: Any = None
@@ -232,21 +231,3 @@ class Scope:
     def keep(self, tables: Table | Iterable[Table]) -> Table:
         """Compute a table now, or several of one schema one after another. It is freed when dropped."""
         return self.source.database.keep(tables)
-
-
-def read_ahead(
-    parts: Sequence[Scope], columns: Sequence[str], first: Callable[[], object] = tuple
-) -> Iterator[tuple[Scope, Frame]]:
-    """Each scope with its turns. The next are read while the caller works on these, or does `first`."""
-    if len(parts) == 1:
-        first()
-        yield parts[0], parts[0].read(*columns)
-        return
-    with ThreadPoolExecutor(_READERS) as pool:
-        started = ((part, pool.submit(part.read, *columns)) for part in parts)
-        coming = deque(itertools.islice(started, _READERS))
-        first()
-        while coming:
-            coming.extend(itertools.islice(started, 1))
-            part, turns = coming.popleft()
-            yield part, turns.result()

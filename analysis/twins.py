@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from mad_store.analysis.scope import Scope
+
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 # Imports and release 0.2.0 have no engine options, and a run from flags no alias. That is no difference.
 _SETTINGS = """

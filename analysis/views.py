@@ -6,17 +6,14 @@ store.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
+from mad_store.analysis.sql import from_json, identifier, literal, to_json
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.finish_reasons import STOPPED
-
-BATCH = 250_000
-"""The turns counted at once."""
 
 ARM = "nullif(concat(seat.label, seat.template_options, seat.quantization, nullif(seat.options, '{}')), '')"
 """What makes a `seat` another voter than its model and persona alone."""
@@ -59,40 +56,10 @@ class RunFacts(NamedTuple):
     arms: list[str | None] | None
     """Each seat's alias and settings, which tell apart two voters of one model."""
 
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def to_json(value: object) -> bytes:
-    return msgspec.json.encode(value, enc_hook=lambda scalar: scalar.item())  # NumPy's scalars
-
-
-def from_json(value: object, shape: str) -> str:
-    """A long list as one string, which DuckDB parses far sooner than as many literals."""
-    return f"from_json({literal(to_json(value).decode())}, '{shape}')"
-
-
-def words(query: str) -> list[str]:
-    return re.findall(r"\w+", query.lower())
-
-
-def among(runs: Collection[str], others: Collection[str]) -> str:
-    """A condition that holds for `runs` and not for `others`, in the form that DuckDB is quickest with."""
-    if not others or not runs:
-        return "true" if runs else "false"
-    first, last = min(runs), max(runs)
-    span = f"run BETWEEN {literal(first)} AND {literal(last)}"
-    if not (inside := [run for run in others if first < run < last]):
-        return span
-    listed, test = (runs, "IN") if len(runs) <= len(inside) else (inside, "NOT IN")
-    if len(listed) <= 32:
-        return f"{span} AND run {test} ({', '.join(map(literal, sorted(listed)))})"
-    return f"""{span} AND run IN (SELECT unnest({from_json(sorted(runs), '["VARCHAR"]')}))"""
+    @property
+    def even(self) -> bool:
+        """Every problem has one ballot for each debater and round, and no other turn."""
+        return self.complete and not (self.ragged or self.irregular)
 
 
 def _in_seat_order(field: str) -> str:
@@ -198,23 +165,15 @@ def problems(run_problems: str) -> str:
 
 def labels(stored: Iterable[Any], runs: Collection[str]) -> str:
     """A row per run and label, from the manifest's list of labels."""
+    kinds = dict.fromkeys(("run", "name", "type", "turns", "source", "model"), "VARCHAR")
     rows = [
-        {
-            "run": run,
-            "name": one.name,
-            "type": one.type,
-            "turns": turns,
-            "source": one.source,
-            "model": one.model,
-        }
+        dict(zip(kinds, (run, one.name, one.type, turns, one.source, one.model), strict=True))
         for one in stored
         for run, turns in one.runs.items()
         if run in runs
     ]
-    kinds = dict.fromkeys(("run", "name", "type", "turns", "source", "model"), "VARCHAR") | {
-        "turns": "BIGINT"
-    }
-    return f"SELECT unnest({from_json(rows, to_json([kinds]).decode())}, recursive := true)"
+    shape = to_json([kinds | {"turns": "BIGINT"}]).decode()
+    return f"SELECT unnest({from_json(rows, shape)}, recursive := true)"
 
 
 _TAGGED = "problems JOIN (SELECT run, tags FROM runs) USING (run)"

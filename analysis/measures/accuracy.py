@@ -1,19 +1,13 @@
 """How right and how united a round is."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ibis import Table, _
 
+from mad_store.analysis.frames import Frame
 from mad_store.analysis.measures.metrics import READING, SHARE, VOTING, metric
 from mad_store.analysis.outcomes import frame
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.voting.accuracy import SCORES, totals
-from mad_store.analysis.voting.weighing import assigned
-
-if TYPE_CHECKING:
-    from mad_store.analysis.frames import Frame
-    from mad_store.analysis.scope import Scope
+from mad_store.analysis.voting.choosing import assigned
 
 
 def _of_votes(scope: Scope, name: str) -> Frame:

@@ -1,9 +1,6 @@
 """Whether a result measures the models, or the window, the cap and the budget."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import ibis
 from ibis import Table, _
@@ -11,13 +8,11 @@ from ibis import Table, _
 from mad_store.analysis.frames import Column
 from mad_store.analysis.measures.columns import matching
 from mad_store.analysis.measures.cost import total
-from mad_store.analysis.measures.metrics import PROBLEM
 from mad_store.analysis.outcomes import frame
+from mad_store.analysis.progress import ended_early
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.voting.accuracy import SCORES, totals
-from mad_store.analysis.voting.weighing import assigned
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
+from mad_store.analysis.voting.choosing import assigned
 
 
 def audit(scope: Scope, *, by_round: bool) -> Table:
@@ -64,13 +59,6 @@ def audit(scope: Scope, *, by_round: bool) -> Table:
         passed=(~partial & (counts["overflowed"] == 0) & ~rows.spoilt.fill_null(False)).fill_null(False),
     )
     return scope.keep(rows.order_by(keys))
-
-
-def ended_early(scope: Scope) -> Table:
-    """The runs in which some problems ended before the last round, with their number."""
-    ends = scope.endings.join(scope.runs.select("run", "rounds"), "run")
-    ends = ends.filter(_["round"] < ibis.least(_.rounds, scope.options.round or _.rounds))
-    return ends.group_by("run").aggregate(ended_early=_.count())
 
 
 def _faults(scope: Scope, keys: Sequence[str]) -> Table:

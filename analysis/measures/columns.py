@@ -1,26 +1,17 @@
 """The names that `--by`, `--pair` and formulas may use: what runs, problems and turns each have."""
 
-from __future__ import annotations
-
 import logging
 import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
 
-import numpy as np
+from ibis import Table, Value
 
-from mad_store.analysis.frames import Frame, changes
-from mad_store.analysis.measures.metrics import PROBLEM
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.stats.settings import as_numbers
+from mad_store.analysis.stats.values import Cells
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError, near
-
-if TYPE_CHECKING:
-    from ibis import Table, Value
-
-    from mad_store.analysis.scope import Scope
-    from mad_store.analysis.stats.values import Cells
 
 log = logging.getLogger(__name__)
 
@@ -47,17 +38,6 @@ def by_problem_id(rows: Table) -> list[Value]:
 def matching(left: Table, right: Table, columns: Sequence[str]) -> list[Value]:
     """Join conditions under which NULL, such as no persona, is a value like any other."""
     return [left[name].identical_to(right[name]) for name in columns]
-
-
-def groups(rows: Frame, keys: Sequence[str]) -> tuple[np.ndarray, Frame]:
-    """Each row's group, numbered from 0, and each group's values of the keys."""
-    columns = [
-        column for key in keys for column in (rows[key], rows.columns[key].known) if column is not None
-    ]
-    order = np.lexsort(columns[::-1])
-    opens, group = changes(*(column[order] for column in columns)), np.empty(len(rows), np.intp)
-    group[order] = np.cumsum(opens) - 1
-    return group, rows.select(*keys).take(order[opens])
 
 
 def run_columns(scope: Scope, alike: Collection[str] | None = None) -> Cells:

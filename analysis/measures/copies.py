@@ -1,14 +1,10 @@
 """Rows of several runs that come from the very same turns, which statistics count once."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from ibis import Table
+from ibis import Table
 
-    from mad_store.analysis.scope import Scope
+from mad_store.analysis.scope import Scope
 
 
 def has_copies(scope: Scope) -> bool:

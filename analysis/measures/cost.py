@@ -1,22 +1,17 @@
 """What runs cost. A shared turn counts in full in every run that has it, and every role counts."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import ibis
 from ibis import Table
 from ibis.expr.types import BooleanValue, NumericColumn, NumericValue
 
 from mad_store.analysis.measures.columns import apart, by_problem_id, with_problem_columns
-from mad_store.analysis.measures.metrics import PROBLEM, metric
-from mad_store.analysis.outcomes import finished
+from mad_store.analysis.measures.metrics import metric
+from mad_store.analysis.progress import finished
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 _SPENT = ("prompt_tokens", "completion_tokens", "seconds")
 

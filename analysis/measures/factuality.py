@@ -1,19 +1,12 @@
 """From verdicts to precision and recall, and how far the judges agree."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import ibis
 from ibis import Table, _
 
 from mad_store.analysis.measures.columns import by_problem_id
-from mad_store.analysis.measures.metrics import PROBLEM
-from mad_store.analysis.outcomes import finished
+from mad_store.analysis.progress import finished
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.stats.agreement import kappa
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 METRICS = ("precision", "strict_precision", "recall")
 PANEL = "panel"

@@ -1,27 +1,23 @@
 """Changes of mind: an agent's first answer against its last."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+from ibis import Table
 
-from mad_store.analysis import numbers, outcomes
-from mad_store.analysis.frames import Column, Frame, changes, matches, ranges, ratio, sums
-from mad_store.analysis.measures.columns import apart, groups
-from mad_store.analysis.measures.metrics import PROBLEM, SHARE, metric
+from mad_store.analysis import outcomes
+from mad_store.analysis.frames import Column, Frame, changes, groups, matches, ranges, ratio, sums
+from mad_store.analysis.measures.columns import apart
+from mad_store.analysis.measures.metrics import SHARE, metric
+from mad_store.analysis.options import Selectors
+from mad_store.analysis.progress import ballots
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.analysis.voting.accuracy import for_each_run
+from mad_store.analysis.voting.choosing import defaults
 from mad_store.analysis.voting.polls import Poll, polls
-from mad_store.analysis.voting.weighing import Rule, defaults
-
-if TYPE_CHECKING:
-    from ibis import Table
-
-    from mad_store.analysis.options import Selectors
-    from mad_store.analysis.scope import Scope
+from mad_store.analysis.voting.weighing import Rule
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +53,7 @@ def _openings(scope: Scope, solo: Selectors, *, lenient: bool) -> Frame:
 
     alone = Standalone(scope, solo)
     seats = alone.debaters(scope).select("run", "agent", "model", "persona", "checkpoint")
-    rows = outcomes.ballots(scope, round=1).select(*_SEAT, "problem_key", opener="model")
+    rows = ballots(scope, round=1).select(*_SEAT, "problem_key", opener="model")
     rows = rows.join(seats, ["run", "agent"])
     # A fork may have handed the seat to another model since.
     rows = rows.mutate(model=rows.opener.nullif(rows.checkpoint).coalesce(rows.model))
@@ -116,16 +112,10 @@ def _paired(
 
     was, now, texts = before["answer"], after["answer"], said.texts("answer")
 
-    def alike(a: np.ndarray, b: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        if not numbers.any_fine(texts):
-            return a == b
-        both, parser = (
-            Column(np.append(a, b), texts=texts),
-            poll.parser.take(votes["start"][np.tile(moments, 2)]),
-        )
-        return np.equal(*numbers.choices(np.tile(np.arange(len(a)), 2), both, parser).reshape(2, -1))
+    def answers(codes: np.ndarray) -> Column:
+        return Column(codes, texts=texts)
 
-    graded, moved = after.known("correct"), ~alike(was, now, moment)
+    graded, moved = after.known("correct"), ~poll.same(answers(was), answers(now), moment)
     wrong_before = before.known("correct") & ~before["correct"]
     kinds = {
         "corrective": after["correct"] & wrong_before,
@@ -139,7 +129,7 @@ def _paired(
     stirred = np.bincount(moment[flips], minlength=len(votes)) > 0
     held, holders = np.unique((moment * width + was + 1)[stirred[moment]], return_counts=True)
     camp, own = ranges(*(held.searchsorted((moment[flips] + end) * width) for end in (0, 1)))
-    joined = alike(held[camp] % width - 1, now[flips][own], moment[flips][own])
+    joined = poll.same(answers(held[camp] % width - 1), answers(now[flips][own]), moment[flips][own])
     peers = sums(own, holders[camp] * joined, len(flips)) - ~moved[flips]
     toward[flips] = peers * 2 > votes["seats"][moment[flips]] - 1
     return (

@@ -1,18 +1,12 @@
 """Forks beside their controls, and how many debaters took up an edited answer."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ibis import Table, _
 
-from mad_store.analysis.measures.equality import Equality
-from mad_store.analysis.measures.metrics import PROBLEM, READING, metric
-from mad_store.analysis.views import literal
+from mad_store.analysis.equality import Equality
+from mad_store.analysis.measures.metrics import READING, metric
+from mad_store.analysis.scope import PROBLEM, Scope
+from mad_store.analysis.sql import literal
 from mad_store.schemas.forks import CONTROL, DRAWS
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 _PAIRS = f"""
 WITH forked AS (

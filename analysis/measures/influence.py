@@ -1,24 +1,19 @@
 """Teams against their members alone: whose answer prevailed, and what the team added."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING
 
 import ibis
 from ibis import Table, _
 
 from mad_store.analysis.measures.columns import matching
-from mad_store.analysis.measures.metrics import DIFFERENCE, PROBLEM, VOTING, metric
+from mad_store.analysis.measures.metrics import DIFFERENCE, VOTING, metric
 from mad_store.analysis.measures.standalone import SIDE, Standalone, gaps, on_common_ground
-from mad_store.analysis.outcomes import gathered, outcomes
+from mad_store.analysis.options import Selectors
+from mad_store.analysis.outcomes import by_run, outcomes
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.voting.accuracy import SCORES, totals
-from mad_store.analysis.voting.weighing import assigned
+from mad_store.analysis.voting.choosing import assigned
 from mad_store.schemas.errors import MadError
-
-if TYPE_CHECKING:
-    from mad_store.analysis.options import Selectors
-    from mad_store.analysis.scope import Scope
 
 log = logging.getLogger(__name__)
 
@@ -130,7 +125,7 @@ def _against_members(scope: Scope, solo: Selectors) -> tuple[Table, Table]:
 def by_team(scope: Scope, solo: Selectors = None) -> Table:
     """Each team's accuracy against its best member's."""
     votes, models = _against_members(scope, solo)
-    rows = scope.table(totals(scope, assigned(scope), gathered(scope, [scope.frame(votes)])))
+    rows = scope.table(totals(scope, assigned(scope), by_run(scope, [scope.frame(votes)])))
     rows = rows.left_join(gaps(models), "run")
     rows = rows.select(
         *("run", "rule", "problems", "accuracy", "accuracy_split", "best_model"),

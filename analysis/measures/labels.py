@@ -1,17 +1,11 @@
 """A label as a metric."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from ibis import Table
 
 from mad_store.analysis.measures.metrics import READING, metric
+from mad_store.analysis.scope import Scope
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import Resolved
-
-if TYPE_CHECKING:
-    from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 
 def of_label(name: str) -> Resolved:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from mad_store.analysis.options import VOTE
+from mad_store.analysis.options import VOTE, unused
+from mad_store.analysis.progress import finished
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.schemas.errors import DamageError, MadError
 from mad_store.schemas.functions import Resolved
 
@@ -15,9 +17,7 @@ if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.analysis.frames import Frame
-    from mad_store.analysis.scope import Scope
 
-PROBLEM = ("run", "problem")
 SHARE, DIFFERENCE = "share", "difference of shares"
 """The units of fractions, which tables show in percent and points."""
 READING, VOTING = ("parser", "round"), ("parser", *VOTE)
@@ -81,11 +81,10 @@ class Metric:
     def rows(self, scope: Scope, *, by_round: bool = False) -> Table | Frame:
         """The function's rows that have a `value`: of the scope's round, or of each."""
         from mad_store.analysis.frames import Frame
-        from mad_store.analysis.outcomes import voted_round
 
-        unused = {name: None for name in scope.options.given if name != "parser" and not self.uses(name)}
-        scope = scope.with_(**unused | ({"round": "each"} if by_round else {}))
-        round = voted_round(scope)
+        ignored = {name: None for name in scope.options.given if name != "parser" and not self.uses(name)}
+        scope = scope.with_(**ignored | ({"round": "each"} if by_round else {}))
+        round = scope.voted_round()
         if self.found.built_in:
             rows = self.found(scope, **self.arguments)
         else:
@@ -119,12 +118,10 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refuse_unused(metrics: list[Metric], options: Iterable[str], reason: str | None = None) -> None:
-    """An option that changed nothing would let a result pass for what it is not."""
     for name in sorted(options):
         if not any(metric.uses(name) for metric in metrics):
-            flag = "judge" if name == "judges" else name.replace("_", "-")
             reason = reason or " or ".join(f"--metric {metric.name}" for metric in metrics)
-            raise MadError(f"--{flag} has no bearing on {reason}. Leave it out.")
+            raise unused("judge" if name == "judges" else name, reason)
 
 
 def _as_table(result: Any, scope: Scope) -> Table:
@@ -147,8 +144,6 @@ def _as_table(result: Any, scope: Scope) -> Table:
 def _of_round(rows: Table, scope: Scope, round: int | str) -> Table:
     """Keep the finished problems, and of them the round asked for."""
     import ibis
-
-    from mad_store.analysis.outcomes import finished
 
     if "problem" in rows.columns:
         turns = finished(scope)

@@ -1,28 +1,24 @@
 """The rows that a formula is fitted on: cells, problems or turns, with every variable that it names."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import ibis
 import numpy as np
 import pandas as pd
 from ibis import Table, _
 
-from mad_store.analysis.frames import Column, Frame
+from mad_store.analysis.frames import Frame
 from mad_store.analysis.measures import columns, flips
 from mad_store.analysis.measures.copies import fingerprints, has_copies
 from mad_store.analysis.measures.metrics import Metric, refuse_unused
 from mad_store.analysis.measures.runs import Runs, numbered
-from mad_store.analysis.outcomes import ballots
+from mad_store.analysis.progress import ballots
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.stats.fits import TIMES
+from mad_store.analysis.stats.formula import Formula
 from mad_store.schemas.errors import MadError, near
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
-    from mad_store.analysis.stats.formula import Formula
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +173,7 @@ class Observations:
         wanted = list(dict.fromkeys([*wanted, "run", *more]))
         found = self.scope.frame(rows.select(wanted).value_counts(name=TIMES))
         # Sorted, since the order of the rows reaches a fit's last digits.
-        found = found.take(np.lexsort([_ranks(found.columns[name]) for name in reversed(wanted)]))
+        found = found.take(np.lexsort([found.columns[name].ranks() for name in reversed(wanted)]))
         return pd.DataFrame({name: _series(found, name) for name in found.columns})
 
     def _merged(self, frame: pd.DataFrame, name: str, source: Runs) -> pd.DataFrame:
@@ -196,12 +192,6 @@ class Observations:
             found = found.assign(_problem=values.problem, **{name: values.columns["value"]})
             keys.append("_problem")
         return frame.merge(found, how="left", on=keys)
-
-
-def _ranks(column: Column) -> np.ndarray:
-    if column.texts is None:
-        return column.values * 2 + column.mask() if column.values.dtype == bool else column.values
-    return np.append(np.argsort(np.argsort(column.texts)), -1).astype(np.int32)[column.values]
 
 
 def _series(rows: Frame, name: str) -> pd.Series:

@@ -1,23 +1,19 @@
 """What must hold of two runs that are compared, and their votes side by side."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ibis import Table
 
 from mad_store.analysis.measures.runs import Runs
 from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.scope import Scope
+from mad_store.analysis.stats.comparison import Comparison
+from mad_store.analysis.stats.pairing import Matched, Pair
+from mad_store.analysis.stats.values import Source
 from mad_store.schemas.errors import MadError, listed
 from mad_store.schemas.golds import same_gold
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
-    from mad_store.analysis.stats.comparison import Comparison
-    from mad_store.analysis.stats.pairing import Matched, Pair
-    from mad_store.analysis.stats.values import Source
 
 _SHOWN = ("problem", "round", "answer", "correct", "tie")
 

@@ -1,20 +1,15 @@
 """What seats did with the answers that they saw: adoption and conformity."""
 
-from __future__ import annotations
-
 import logging
-from typing import TYPE_CHECKING
 
 from ibis import Table, _
 
-from mad_store.analysis.measures.equality import Equality
-from mad_store.analysis.measures.metrics import PROBLEM, READING, metric
-from mad_store.analysis.outcomes import ballots, finished
+from mad_store.analysis.equality import Equality
+from mad_store.analysis.measures.metrics import READING, metric
+from mad_store.analysis.progress import ballots, finished
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError, some
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 log = logging.getLogger(__name__)
 

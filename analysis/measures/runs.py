@@ -1,29 +1,26 @@
 """Runs as a source of the long table: their cells and values, and what a fair test must know of them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import ibis
 import numpy as np
 from ibis import Table
 
-from mad_store.analysis.frames import Column, Frame, changes, matches
+from mad_store.analysis.frames import Frame, changes, groups
 from mad_store.analysis.measures import columns
-from mad_store.analysis.measures.audit import ended_early
 from mad_store.analysis.measures.copies import fingerprints, has_copies
 from mad_store.analysis.measures.metrics import Metric
+from mad_store.analysis.outcomes import usage_by_problem
+from mad_store.analysis.progress import ended_early
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.stats.pairing import key_of, label
 from mad_store.analysis.stats.settings import RUN_SETTINGS, Settings, describe, of_seats
 from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
 from mad_store.schemas.errors import MadError
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 Match = Literal["question", "id"]
 MATCHED_BY = {"question": "problem_key", "id": "problem"}
@@ -101,7 +98,7 @@ class Runs(Source):
             value = rows.numbers("value")
             counts: Floats = np.ones(len(rows))
             if "agent" in rows:
-                group, rows = columns.groups(rows, [*keys, self.key])
+                group, rows = groups(rows, [*keys, self.key])
                 counts = np.bincount(group).astype(float)
                 value = np.bincount(group, value) / counts
             numbers = {"value": value, "value_rows": counts}
@@ -111,7 +108,9 @@ class Runs(Source):
             )
             keys = [name for name in rows.columns if name == "run" or name.startswith("part_")]
             numbers = {name: rows.numbers(name) for name in rows.columns if name not in (*keys, self.key)}
-        found, order, sizes = _grouped(rows, keys)
+        group, distinct = groups(rows, keys)
+        found = list(zip(*(column.tolist() for column in distinct.columns.values()), strict=True))
+        order, sizes = group.argsort(kind="stable"), np.bincount(group).tolist()
         names = [key[0] for key in found]
         if self.parts:
             names = [f"{run} [{label(self.parts, tuple(part))}]" for run, *part in found]
@@ -277,42 +276,8 @@ def numbered(problems: Iterable[str]) -> Problems:
     )
 
 
-def _grouped(rows: Frame, keys: Sequence[str]) -> tuple[list[tuple[Any, ...]], np.ndarray, list[int]]:
-    """The distinct values of the keys, an order of the rows that follows them, and how many have each."""
-    (group, firsts), found = columns.groups(rows, keys), []
-    for key in keys:
-        values = (firsts.array(key) if firsts.texts(key) else firsts[key]).tolist()
-        found.append(
-            [value if known else None for value, known in zip(values, firsts.known(key), strict=True)]
-        )
-    return list(zip(*found, strict=True)), group.argsort(kind="stable"), np.bincount(group).tolist()
-
-
 def _usage(scope: Scope, key: str, round: int | None) -> Values:
-    """What each problem took and lost up to the round, in the columns of `USAGE`."""
-    pieces = []
-    for turns in scope.batches("problem", key, *["round"] * (round is not None), "edited", *USAGE[1:-1]):
-        turns = turns if round is None else turns.take(turns["round"] <= round)
-        if len(starts := np.flatnonzero(changes(turns["run"], turns["problem"]))):
-            read, wrote = ((turns[name] != 0) | ~turns.known(name) for name in USAGE[1:3])
-            turns = turns.add(generations=(read | wrote) & ~turns["edited"])
-            totals = [_totals(turns.columns[name], starts) for name in USAGE[:-1]]
-            totals.append(np.logical_or.reduceat(turns["overflow"] | turns["truncated"], starts))
-            pieces.append(turns.select("run", key).take(starts).add(counts=np.column_stack(totals)))
-    if not pieces:
-        return Values([], [], numbered([]), value=np.zeros(0))
-    rows = Frame.concat(pieces)
-    if scope.kept is not None:
-        rows = rows.take(matches(rows, scope.frame(scope.problems.select("run", key)), ["run", key]) >= 0)
-    sizes = {
-        run: size for run, size in zip(rows.texts("run"), np.bincount(rows["run"]), strict=False) if size
-    }
-    problems = numbered(rows.texts(key))[rows[key]]
-    return Values(list(sizes), list(sizes.values()), problems, value=rows["counts"])
-
-
-def _totals(column: Column, starts: np.ndarray) -> Floats:
-    """The sum of each stretch. It is NaN if any value is unknown."""
-    values, known, _ = column
-    totals = np.add.reduceat(values, starts).astype(float) if values.any() else np.zeros(len(starts))
-    return totals if known is None else np.where(np.logical_and.reduceat(known, starts), totals, np.nan)
+    rows = usage_by_problem(scope, key, round)
+    run, found = groups(rows, ["run"])
+    problems, counts = numbered(rows.texts(key))[rows[key]], np.column_stack([*map(rows.numbers, USAGE)])
+    return Values(found.columns["run"].tolist(), np.bincount(run).tolist(), problems, value=counts)

@@ -1,24 +1,19 @@
 """What a model answers alone: the last round of its solo run."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ibis
 from ibis import Table, _
 
+from mad_store.analysis.equality import Equality
 from mad_store.analysis.measures.columns import matching
-from mad_store.analysis.measures.equality import Equality
-from mad_store.analysis.measures.metrics import PROBLEM
-from mad_store.analysis.outcomes import finished
+from mad_store.analysis.options import Selectors
+from mad_store.analysis.progress import finished
+from mad_store.analysis.scope import PROBLEM, Scope
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.golds import same_gold
-
-if TYPE_CHECKING:
-    from mad_store.analysis.options import Selectors
-    from mad_store.analysis.scope import Scope
 
 SIDE = ("run", "model", "persona")
 _KEY = ("model", "persona", "problem_key")
@@ -40,6 +35,19 @@ def solo_runs(scope: Scope) -> Scope:
 def last_words(solos: Scope) -> Table:
     """The standalone turns."""
     return finished(solos).filter(_.ballot, _.unaided, ~_.edited, _["round"] == _["last"])
+
+
+def solo_answers(solos: Scope) -> Table:
+    """The standalone answers of named models without a persona. Copies of a turn count once."""
+    turns = last_words(solos).filter(_.persona.isnull(), _.model.notnull())
+    turns = turns.join(solos.runs.select("run", task=_.task.fill_null("")), "run")
+    return turns.group_by("model", "task", "problem_key", "draw").aggregate(correct=_.correct.any())
+
+
+def solo_accuracy(solos: Scope) -> Table:
+    """A row per model and task."""
+    graded = solo_answers(solos).filter(_.correct.notnull())
+    return graded.group_by("model", "task").aggregate(accuracy=_.correct.mean()).order_by("model", "task")
 
 
 class Standalone:

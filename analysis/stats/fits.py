@@ -10,7 +10,8 @@ import pandas as pd
 from mad_store.analysis.stats import mixed
 from mad_store.analysis.stats.formula import Effects, Factor, Formula, design
 from mad_store.analysis.stats.settings import as_text
-from mad_store.analysis.stats.significance import Floats, t_test
+from mad_store.analysis.stats.significance import t_test
+from mad_store.analysis.stats.values import Floats
 from mad_store.schemas.errors import MadError, listed
 
 COLUMNS = dict.fromkeys(("term", "estimate", "se", "df", "p", "ci_low", "ci_high", "note"), "float64")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mad_store.analysis.stats.values import Row, Values
-from mad_store.analysis.voting.intervals import wilson
+from mad_store.analysis.voting.accuracy import wilson
 
 
 def means(values: Values, groups: Sequence[Sequence[str]], *, proportion: bool) -> Iterator[Row]:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from mad_store.analysis.stats.significance import Floats
+from mad_store.analysis.stats.values import Floats
 
 _STEP = 2e-3
 _CLOSE_ENOUGH = 0.05

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import special
 
-Floats = NDArray[np.float64]
+from mad_store.analysis.stats.values import Floats
 
 OVER_CELLS = ("p_t", "p_wilcoxon", "p_sign")
 RESAMPLES = 10_000

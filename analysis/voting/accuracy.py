@@ -2,69 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mad_store.analysis import outcomes
-from mad_store.analysis.frames import Column, Frame, ranges, ratio, sums
-from mad_store.analysis.voting.deciding import highest
-from mad_store.analysis.voting.intervals import wilson
-from mad_store.analysis.voting.weighing import assigned, defaults
+from mad_store.analysis.frames import Column, Frame, highest, ranges, ratio, sums
+from mad_store.analysis.scope import Scope
+from mad_store.analysis.voting.choosing import Assignment, defaults
 
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.outcomes import Assignment
-    from mad_store.analysis.scope import Scope
-
 SCORES = ("score", "split", "tie", "affected")
 """The columns of votes that `totals` needs."""
-
-
-def side_by_side(scope: Scope) -> list[Assignment]:
-    """Each rule asked for over all the runs, or else each run under its default."""
-    if scope.options.rule or scope.options.weight is not None:
-        return [[(rule, scope)] for rule in scope.rules]
-    return [assigned(scope)]
+_Z = 1.959963984540054
 
 
 def vote(scope: Scope, *, by_problem: bool) -> Table:
-    asked = side_by_side(scope)
+    asked = scope.assignments
     if by_problem:
-        shown = ("rule", "problem_key", "answer", "correct", "score", "tie", "affected")
-        frames = [outcomes.frame(scope, *shown, rules=rules) for rules in asked]
-        rows = Frame.concat(frames)
-        # Problem 9 comes before problem 10.
-        ids = rows.texts("problem")
-        order = np.array(sorted(range(len(ids)), key=ids.__getitem__), int)
-        ranks = order[np.fromiter(map(len, ids), int)[order].argsort(kind="stable")].argsort()
-        rows = rows.take(np.lexsort((ranks[rows["problem"]], rows["run"])))
-        return scope.table(rows.select("run", "rule", "problem", "problem_key", "round", *shown[2:]))
+        return scope.table(_by_problem(scope))
     default = outcomes.frame(scope, "score", rules=defaults(scope)) if len(asked) > 1 else None
-    return scope.table(in_order([_by_run(scope, rules, default) for rules in asked]))
+    return scope.table(outcomes.by_run(scope, [_by_run(scope, rules, default) for rules in asked]))
 
 
-def in_order(frames: Sequence[Frame]) -> Frame:
-    """One frame from one per rule, run by run."""
-    rows = Frame.concat(frames)
-    return rows.take(np.argsort(rows["run"], kind="stable"))
+def _by_problem(scope: Scope) -> Frame:
+    shown = ("answer", "correct", "score", "tie", "affected")
+    frames = [
+        outcomes.frame(scope, "rule", "problem_key", *shown, rules=rules) for rules in scope.assignments
+    ]
+    rows = Frame.concat(frames).select("run", "rule", "problem", "problem_key", "round", *shown)
+    # Each rule's votes are in the order of their ids as text. Problem 9 must come before problem 10.
+    place = np.concatenate([np.arange(len(votes)) for votes in frames])
+    length = np.fromiter(map(len, rows.texts("problem")), int)[rows["problem"]]
+    return rows.take(np.lexsort((place, length, rows["run"])))
 
 
 def for_each_run(scope: Scope, rules: Assignment) -> Frame:
     """A row per run: its `rule`, and the problems `posed`."""
-    named = {run: rule.name for rule, runs in rules for run in runs.names}
+    named = {run: rule.name for rule, runs in rules for run in runs}
     posed = {run: facts.problems for run, facts in scope.facts.items()}
     if scope.kept is not None:
         posed = {row["run"]: row["problems"] for row in scope.rows(scope.runs.select("run", "problems"))}
-    return Frame(
-        {
-            "run": Column(np.arange(len(scope.names), dtype=np.int32), texts=scope.names),
-            "rule": Column.of_texts(named[run] for run in scope.names),
-            "posed": np.array([posed[run] for run in scope.names], int),
-        }
+    return Frame({"run": Column.of_texts(scope.names)}).add(
+        rule=Column.of_texts(named[run] for run in scope.names),
+        posed=np.array([posed[run] for run in scope.names], int),
     )
+
+
+def wilson(right: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Wilson's 95% interval. NaN where `size` is 0."""
+    with np.errstate(all="ignore"):
+        size = np.asarray(size, float)
+        share, pull = right / size, _Z**2 / size
+        middle = share + pull / 2
+        half = np.sqrt(np.maximum(share * (1 - share), 0) * pull + pull**2 / 4)
+        low, high = (middle - half) / (1 + pull), (middle + half) / (1 + pull)
+    return np.where(share == 0, 0.0, low), np.where(share == 1, 1.0, high)
 
 
 def _known(votes: Frame, name: str, size: int) -> np.ndarray:
@@ -117,17 +112,14 @@ def _by_run(scope: Scope, rules: Assignment, default: Frame | None) -> Frame:
     scored = _known(votes, "score", size)
     low, high = wilson(sums(run, votes["score"], size), scored)
     notes = {
-        name: "a ceiling: it looks at the gold"
-        for rule, runs in rules
-        if rule.reads_gold
-        for name in runs.names
+        run: "a ceiling: it looks at the gold" for rule, runs in rules if rule.reads_gold for run in runs
     }
     notes |= dict.fromkeys(scope.source.essays, "no vote applies to essays")
     rows = rows.add(
         round=Column.of_numbers(highest(run, votes["round"], size, 0), rows["problems"] > 0),
         correct=count(votes, "score" if scope.options.ties == "split" else "correct", size),
-        ci_low=Column.of_numbers(low, scored > 0),
-        ci_high=Column.of_numbers(high, scored > 0),
+        ci_low=Column.of_floats(low),
+        ci_high=Column.of_floats(high),
         undecided=sums(run, votes["answer"] < 0, size),
         no_gold=rows["problems"] - scored,
         note=Column.of_texts(map(notes.get, scope.names)),

@@ -5,8 +5,8 @@ A voter is right with probability p, and otherwise picks evenly among the proble
 
 import numpy as np
 
-from mad_store.analysis.frames import Column, Frame, changes, keys
-from mad_store.analysis.voting.deciding import Tally, highest, tally
+from mad_store.analysis.frames import Column, Frame, changes, groups, highest
+from mad_store.analysis.voting.deciding import Tally, tally
 from mad_store.analysis.voting.skill import VOTER
 
 _STEPS, _SETTLED = 200, 1e-6
@@ -14,12 +14,8 @@ _STEPS, _SETTLED = 200, 1e-6
 
 def inferred(ballots: Frame, pool: np.ndarray) -> Column:
     """The p of each ballot's voter. The ballots of one `pool` learn together, and stop by themselves."""
-    pooled = ballots.select(*VOTER, *["arm"] * ("arm" in ballots)).add(pool=pool)
-    voters, _, size = keys(pooled, pooled.take(slice(0)), list(pooled.columns))
-    voters = (np.cumsum(np.bincount(voters, minlength=size) > 0) - 1)[voters]
-    p = np.full(int(voters.max(initial=-1)) + 1, np.nan)
-    pool_of = np.zeros(len(p), int)
-    pool_of[voters] = pool
+    voters, found = groups(ballots.add(pool=pool), ["pool", *VOTER, *["arm"] * ("arm" in ballots)])
+    p, pool_of = np.full(len(found), np.nan), found["pool"]
     rows = _distinct_votes(ballots.select("vote", "choice", "options").add(voter=voters), len(p))
     steps = 0
     while len(rows):
@@ -34,7 +30,7 @@ def inferred(ballots: Frame, pool: np.ndarray) -> Column:
             p[active], steps = new, steps + 1
             active &= ~settled[pool_of] & (steps < _STEPS)
         rows = rows.take(active[rows["voter"]])
-    return Column.of_numbers(p[voters], ~np.isnan(p)[voters])
+    return Column.of_floats(p).take(voters)
 
 
 def _distinct_votes(ballots: Frame, voters: int) -> Frame:
@@ -44,9 +40,7 @@ def _distinct_votes(ballots: Frame, voters: int) -> Frame:
         return ballots.take(slice(0))
     marks = np.random.default_rng(0).integers(0, 2**64, voters, np.uint64)
     camps = np.add.reduceat(marks[ballots["voter"][answers.rows]], answers.starts)
-    camps = (
-        camps ^ camps >> np.uint64(32)
-    ) * camps  # Not linear, so that their sum tells who stood with whom.
+    camps *= camps ^ camps >> np.uint64(32)  # Not linear, so that their sum tells who stood with whom.
     starts = np.flatnonzero(changes(answers.vote))
     votes = np.add.reduceat(camps, starts) + ballots["options"][answers.first[starts]].astype(np.uint64)
     _, first, counts = np.unique(votes, return_index=True, return_counts=True)
@@ -78,6 +72,5 @@ class _Model:
             likely = np.exp(odds - top[self.vote])
             total = np.bincount(self.vote, likely) + self.unvoted * np.exp(-np.maximum(top, 0))
             belief = likely / total[self.vote]
-        return np.bincount(self.voter, (belief * self.times)[self.answer], len(self.cast)) / np.maximum(
-            self.cast, 1
-        )
+        right = np.bincount(self.voter, (belief * self.times)[self.answer], len(self.cast))
+        return right / np.maximum(self.cast, 1)

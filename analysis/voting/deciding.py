@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mad_store.analysis.frames import Column, Frame, changes
+from mad_store.analysis.frames import Column, Frame, changes, highest
 
 EQUAL = 1e-9
 
@@ -44,12 +44,6 @@ def tally(vote: np.ndarray, choice: np.ndarray, counts: np.ndarray) -> Tally:
         key, rows = key[order], rows[order]
     starts = np.flatnonzero(changes(key))
     return Tally(rows, starts, np.diff(starts, append=len(rows)), rows[starts], key[starts] >> width)
-
-
-def highest(groups: np.ndarray, values: np.ndarray, size: int, least: float) -> np.ndarray:
-    top = np.full(size, least, values.dtype)
-    np.maximum.at(top, groups, values)
-    return top
 
 
 def decide(ballots: Frame, votes: int, ties: str | None) -> Frame:

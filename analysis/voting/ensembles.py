@@ -1,20 +1,16 @@
 """Ensembles that were never run: seats filled with unaided turns that other runs already hold."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, cycle, islice, zip_longest
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import ibis
 from ibis import Table
 
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.twins import told_apart
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import DEBATER
-
-if TYPE_CHECKING:
-    from mad_store.analysis.scope import Scope
 
 Voter = tuple[str | None, str | None]
 """A model and a persona."""

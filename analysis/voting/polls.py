@@ -4,24 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
-from mad_store.analysis import numbers, views
-from mad_store.analysis.frames import Column, Frame, changes, matches, ranges
+from mad_store.analysis import equality
+from mad_store.analysis.frames import Column, Frame, changes, groups, matches, ranges
 from mad_store.analysis.progress import progress
-from mad_store.analysis.scope import Scope, read_ahead
+from mad_store.analysis.scope import PROBLEM, Round, Scope
 from mad_store.analysis.voting import dawid_skene, rules, skill
 from mad_store.analysis.voting.weighing import ADDED, Rule, parts_of, weigh
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.limits import MAX_ROUNDS
 
-Round = int | Literal["each", "last"]
-
-PROBLEM = ("run", "problem")
-LOST = ("overflow", "truncated")
 _ALWAYS = ("problem", "round", "agent", "answer", "correct")
 
 
@@ -34,9 +29,7 @@ class _Lookups:
     @cached_property
     def uneven(self) -> set[str]:
         """The runs in which some problems may be unfinished, end early or take no vote."""
-        odd = {
-            run for run, one in self.scope.facts.items() if one.irregular or one.ragged or not one.complete
-        }
+        odd = {run for run, facts in self.scope.facts.items() if not facts.even}
         return odd | self.scope.source.essays.intersection(self.scope.names)
 
     @cached_property
@@ -70,7 +63,8 @@ class Poll:
     ) -> None:
         self.scope, self.turns, self._lookups, self._each = scope, turns, lookups, round == "each"
         facts = scope.facts.values()
-        self.agents, self.rounds = (np.array([run[place] for run in facts], int) for place in (0, 1))
+        self.agents = np.array([run.agents for run in facts], int)
+        self.rounds = np.array([run.rounds for run in facts], int)
         self.irregular = np.array([run.irregular for run in facts], bool)
         self.votes = self._votes(round, full)
 
@@ -101,9 +95,7 @@ class Poll:
         span = max(MAX_ROUNDS, int(rounds.max(initial=0))) + 1
         latest = np.searchsorted(owner * span + rounds, problem * span + voted, "right") - 1
         held, cast = latest, stops - starts
-        if (
-            irregular.any()
-        ):  # A round without ballots, or after the problem's end, keeps the ballots before it.
+        if irregular.any():  # A round without ballots, or past the problem's end, keeps those before it.
             cast = np.add.reduceat(turns["ballot"].astype(int), starts)
             held = np.maximum.accumulate(np.where(cast > 0, np.arange(len(cast)), -1))[latest]
         seats = self.agents[problems["run"][problem]]
@@ -125,6 +117,16 @@ class Poll:
     def parser(self) -> Column:
         return self.scope.read("parser").columns["parser"]
 
+    def same(self, a: Column, b: Column, votes: np.ndarray) -> np.ndarray:
+        """Whether pairs of answers, with one list of texts, are equal as each of these votes takes them."""
+        if not equality.any_fine(a.texts or ()):
+            return a.values == b.values
+        pair, parser = (
+            np.tile(np.arange(len(votes)), 2),
+            self.parser.take(self.votes["start"][np.tile(votes, 2)]),
+        )
+        return np.equal(*equality.choices(pair, Column.concat([a, b]), parser).reshape(2, -1))
+
     def cast(self, reads: Sequence[str] = (), *, only: np.ndarray | None = None) -> Frame:
         """The ballots of each `vote`, with the columns that a rule reads, and a `choice` for each answer."""
         votes, turns, earlier = self.votes, self.turns, "voted" in reads
@@ -141,8 +143,8 @@ class Poll:
         )
         ballots = turns.select(*(name for name in names if name not in ADDED)).take(rows).add(vote=vote)
         choice = ballots["answer"]
-        if numbers.any_fine(turns.texts("answer")):
-            choice = numbers.choices(vote, ballots.columns["answer"], self.parser.take(rows))
+        if equality.any_fine(turns.texts("answer")):
+            choice = equality.choices(vote, ballots.columns["answer"], self.parser.take(rows))
         return self._described(ballots.add(choice=choice), reads)
 
     def _described(self, ballots: Frame, reads: Sequence[str]) -> Frame:
@@ -155,17 +157,14 @@ class Poll:
         if "options" in reads or "inferred" in reads:
             ballots = ballots.add(options=skill.options(votes, self._lookups.options, options.options)[vote])
         if "inferred" in reads:
-            pool = votes["run"].astype(int) * (MAX_ROUNDS + 1) + votes["round"] * self._each
-            ballots = ballots.add(
-                inferred=dawid_skene.inferred(ballots, np.unique(pool, return_inverse=True)[1][vote])
-            )
+            pool, _ = groups(votes, ["run", "round"] if self._each else ["run"])
+            ballots = ballots.add(inferred=dawid_skene.inferred(ballots, pool[vote]))
         if "skill" in reads:
             if options.calibrate is None:
                 evidence = skill.own_evidence(self.turns, self.scope.facts.values())
             else:
                 evidence = self._lookups.calibration
-                tasks = Column.of_texts(run.task for run in self.scope.facts.values())
-                ballots = ballots.add(task=tasks.take(ballots["run"]))
+                ballots = skill.with_tasks(ballots, self.scope.facts.values())
             ballots = ballots.add(skill=skill.skill(ballots, evidence, in_sample=options.in_sample))
         return ballots
 
@@ -182,32 +181,6 @@ class Poll:
             ballots = ballots.add(**parts.columns)
         kept = ballots if self.scope.kept is None else ballots.take(self.kept[ballots["vote"]])
         return weigh(self.scope, rule, kept)
-
-    def total(self, name: str, start: np.ndarray, stop: np.ndarray) -> Column:
-        """The sum of a column over stretches of turns. It is unknown if any value is."""
-        values, known, _ = self.turns.columns[name]
-        edges = np.column_stack([start, stop]).ravel()
-        found = (
-            np.add.reduceat(np.append(values, 0), edges)[::2] if len(edges) else np.append(values[:0], 0)[:0]
-        )
-        return Column(found) if known is None else Column.of_numbers(found, ~_any(~known, start, stop))
-
-    def affected(self, start: np.ndarray, stop: np.ndarray) -> Column:
-        """Whether a turn of a stretch overflowed or was truncated. NULL if its source does not say."""
-        turns = self.turns
-        lost = _any(turns["overflow"] | turns["truncated"], start, stop)
-        return Column.of_numbers(
-            lost, lost | ~_any(~(turns.known("overflow") & turns.known("truncated")), start, stop)
-        )
-
-
-def _any(flags: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
-    rows = np.flatnonzero(flags)
-    return (
-        np.searchsorted(rows, start) < np.searchsorted(rows, stop)
-        if len(rows)
-        else np.zeros(len(start), bool)
-    )
 
 
 def polls(
@@ -227,11 +200,12 @@ def polls(
         wanted.append("ballot")
     wanted = [name for name in dict.fromkeys(wanted) if name not in ADDED]
     lookups = _Lookups(scope)
-    parts = [scope] if rule.spans_runs else scope.split(views.BATCH)
-    for part, turns in read_ahead(parts, wanted, scope.tell_reading):
+    for turns in [scope.read(*wanted)] if rule.spans_runs else scope.batches(*wanted):
+        part = scope.narrow(turns.texts("run"))
         yield Poll(
             part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round, full
         )
+    scope.source.tell_reading(scope.names, scope.options.parser)
 
 
 def _check(scope: Scope, rule: Rule) -> None:

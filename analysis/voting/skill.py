@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mad_store.analysis import views
-from mad_store.analysis.frames import Column, Frame, keys, matches, ratio, sums
-from mad_store.analysis.scope import Scope, read_ahead
-
-if TYPE_CHECKING:
-    from mad_store.analysis.views import RunFacts
+from mad_store.analysis.frames import Column, Frame, groups, keys, matches, ratio, sums
+from mad_store.analysis.scope import PROBLEM, Scope
+from mad_store.analysis.views import ARM, RunFacts
 
 VOTER = ("model", "persona")
 EVIDENCE = (*VOTER, "problem_key", "unaided", "edited")
@@ -27,21 +23,13 @@ OPEN_OPTIONS = 10
 def calibration(teachers: Scope) -> Frame:
     """How many unaided turns each voter has `taken` on each problem, and got `right`. Copies count once."""
     pieces, copied = [], False
-    for part, turns in read_ahead(teachers.split(views.BATCH), (*EVIDENCE, "agent", "correct", "origin")):
-        facts = part.facts.values()
-        shown = own_evidence(with_arms(turns, facts), facts)
-        copies = turns.known("origin")
+    for turns in teachers.batches(*EVIDENCE, "agent", "correct", "origin"):
+        facts = teachers.narrow(turns.texts("run")).facts.values()
+        shown, copies = own_evidence(with_arms(turns, facts), facts), turns.known("origin")
         copied |= bool((shown["taken"] & copies).any())
-        shown = shown.take(shown["taken"] & ~copies)
-        tasks = Column.of_texts(run.task for run in facts)
-        shown = shown.add(task=tasks.take(shown["run"]), arm=_arm(shown))
-        group, _, size = keys(shown, shown.take(slice(0)), _TAUGHT)
-        taken, sample = np.bincount(group, minlength=size), np.zeros(size, int)
-        sample[group] = np.arange(len(group))
-        right = sums(group, shown["right"], size)
-        pieces.append(
-            shown.select(*_TAUGHT).take(sample[taken > 0]).add(right=right[taken > 0], taken=taken[taken > 0])
-        )
+        shown = with_tasks(shown.take(shown["taken"] & ~copies), facts)
+        group, found = groups(shown.add(arm=_arm(shown)), _TAUGHT)
+        pieces.append(found.add(right=sums(group, shown["right"], len(found)), taken=np.bincount(group)))
     return Frame.concat([*pieces, _copies(teachers)] if copied else pieces)
 
 
@@ -50,7 +38,7 @@ def _copies(teachers: Scope) -> Frame:
     return teachers.frame(
         teachers.sql(f"""
         WITH shown AS NOT MATERIALIZED (
-            SELECT task, t.model, t.persona, {views.ARM} AS arm, problem_key, draw, origin, correct
+            SELECT task, t.model, t.persona, {ARM} AS arm, problem_key, draw, origin, correct
             FROM turns AS t JOIN runs USING (run) JOIN seats AS seat USING (run, agent)
             WHERE unaided AND correct IS NOT NULL AND agent < agents AND NOT edited
         )
@@ -71,6 +59,10 @@ def with_arms(turns: Frame, runs: Collection[RunFacts]) -> Frame:
     sizes = np.array([len(seats) for seats in arms])
     seat = (np.cumsum(sizes) - sizes)[turns["run"]] + np.minimum(turns["agent"], sizes[turns["run"]] - 1)
     return turns.add(arm=Column.of_texts(itertools.chain(*arms)).take(seat))
+
+
+def with_tasks(rows: Frame, runs: Collection[RunFacts]) -> Frame:
+    return rows.add(task=Column.of_texts(run.task for run in runs).take(rows["run"]))
 
 
 def _arm(rows: Frame) -> Column:
@@ -115,4 +107,4 @@ def listed_options(scope: Scope) -> Frame:
 
 
 def options(votes: Frame, listed: Frame, otherwise: int | None) -> np.ndarray:
-    return np.append(listed["options"], otherwise or OPEN_OPTIONS)[matches(votes, listed, ("run", "problem"))]
+    return np.append(listed["options"], otherwise or OPEN_OPTIONS)[matches(votes, listed, PROBLEM)]

@@ -6,19 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mad_store.analysis import numbers, outcomes
-from mad_store.analysis.frames import Column, Frame, changes, ranges, ratio, sums
+from mad_store.analysis import outcomes
+from mad_store.analysis.frames import Column, Frame, changes, ratio, sums
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.voting import accuracy, deciding, rules
-from mad_store.analysis.voting.polls import LOST, Poll, polls
-from mad_store.analysis.voting.weighing import Rule, assigned
+from mad_store.analysis.voting.choosing import assigned
+from mad_store.analysis.voting.polls import Poll, polls
+from mad_store.analysis.voting.weighing import Rule
 from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.scope import Scope
-
-TOKENS = ("prompt_tokens", "completion_tokens")
 _SPENT = ("generations", "generations_full", "tokens", "tokens_full")
 
 
@@ -40,17 +39,6 @@ def _settling_seats(ballots: Frame, seats: np.ndarray, lead: int | None) -> np.n
     return needed
 
 
-def _repeats(poll: Poll, votes: Frame, opens: np.ndarray) -> np.ndarray:
-    """Whether each vote's answer is that of the round before."""
-    later = np.flatnonzero(~opens)
-    rows, pair = ranges(later - 1, later + 1)
-    answers = votes.columns["answer"].take(rows)
-    choice = numbers.choices(pair, answers, poll.parser.take(poll.votes["start"][rows]))
-    repeats = np.zeros(len(votes), bool)
-    repeats[later] = (choice[::2] == choice[1::2]) & (choice[::2] >= 0)
-    return repeats
-
-
 def _stops(poll: Poll, rule: Rule, lead: int | None, agreement: float) -> Frame:
     """A row per problem: its vote at the stop, and the `full` run's score, and what each took."""
     votes = poll.votes.add(**outcomes.of_poll(poll, rule, (*outcomes.VOTE, "agreeing", "affected")).columns)
@@ -58,7 +46,9 @@ def _stops(poll: Poll, rule: Rule, lead: int | None, agreement: float) -> Frame:
     problem, final = np.cumsum(opens) - 1, votes["round"] == votes["last"]
     settled = votes["agreeing"] / votes["seats"] >= agreement - deciding.EQUAL
     if (alone := votes["seats"] == 1).any():  # A lone seat has to agree with itself.
-        settled = np.where(alone, _repeats(poll, votes, opens), settled)
+        answer, each = votes.columns["answer"], np.arange(len(votes))
+        repeats = poll.same(answer.take(each - 1), answer, each) & answer.mask() & ~opens
+        settled = np.where(alone, repeats, settled)
     candidates, ends = np.flatnonzero(settled | final), np.flatnonzero(final & poll.kept)
     first = np.full(len(votes), len(votes))
     np.minimum.at(first, problem[candidates], candidates)
@@ -80,16 +70,13 @@ def _stops(poll: Poll, rule: Rule, lead: int | None, agreement: float) -> Frame:
             for name in ("score", "split", "tie"):
                 early[name][sampled] = decided[name]
 
-    def tokens(stop: np.ndarray) -> np.ndarray:
-        totals = Frame({name: poll.total(name, early["opening"], stop) for name in TOKENS})
-        return totals.numbers("prompt_tokens") + totals.numbers("completion_tokens")
+    def spent(until: Frame, suffix: str) -> dict[str, np.ndarray]:
+        took = outcomes.usage(poll.turns, until["opening"], until["stop"])
+        tokens = took.numbers("prompt_tokens") + took.numbers("completion_tokens")
+        return {f"generations{suffix}": took["generations"], f"tokens{suffix}": tokens}
 
-    return early.select("run", "score", "split", "tie", "affected").add(
-        full=full.columns["score"],
-        generations=outcomes.generations(poll, early["opening"], early["stop"]),
-        generations_full=outcomes.generations(poll, full["opening"], full["stop"]),
-        tokens=tokens(early["stop"]),
-        tokens_full=tokens(full["stop"]),
+    return early.select(*accuracy.SCORES, "run").add(
+        full=full.columns["score"], **spent(early, ""), **spent(full, "_full")
     )
 
 
@@ -104,14 +91,12 @@ def stopping(scope: Scope, *, lead: int | None, agreement: float) -> Table:
     if agreement < 1 and not any(run.rounds > 1 and run.agents > 1 for run in facts):
         raise MadError("--agreement has no bearing on runs that are not debates. Leave it out.")
     assignment, size = assigned(scope), len(scope.names)
-    votes = outcomes.gathered(
-        scope,
-        [
-            _stops(poll, rule, lead, agreement)
-            for rule, runs in assignment or [(Rule(""), scope)]
-            for poll in polls(runs, rule, "each", (*LOST, *outcomes.PAID))
-        ],
-    )
+    stops = [
+        _stops(poll, rule, lead, agreement)
+        for rule, runs in assignment
+        for poll in polls(scope.narrow(runs), rule, "each", outcomes.SPENDING)
+    ]
+    votes = outcomes.by_run(scope, stops)
     rows = accuracy.totals(scope, assignment, votes)
     votes = votes.add(delta=Column.of_numbers(votes["score"] - votes["full"], votes.known("score")))
     spent = {

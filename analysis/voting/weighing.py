@@ -1,8 +1,7 @@
-"""From a rule as the user names it to a weight for each ballot."""
+"""From a rule's function, or from SQL, to a weight for each ballot."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from mad_store.analysis.frames import Frame, sums
+from mad_store.analysis.scope import Scope
+from mad_store.analysis.sql import SqlError
 from mad_store.analysis.voting import rules
 from mad_store.analysis.voting.rules import RULES, Count
 from mad_store.schemas.errors import DamageError, MadError, some
-from mad_store.schemas.functions import Resolved, Spec, resolve
+from mad_store.schemas.functions import Resolved
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 ADDED = {"vote": "int64", "voted": "int64", "seats": "int64", "options": "int64"}
 ADDED |= {"skill": "float64", "inferred": "float64"}
@@ -63,76 +62,6 @@ class Rule(NamedTuple):
         return self.built_in is rules.oracle
 
 
-def rules_of(scope: Scope) -> list[Rule]:
-    """The distinct rules asked for, in order, or else the runs' defaults."""
-    found = asked(scope) or [rule for rule, _ in defaults(scope)]
-    scope.options.refuse(_unused(found), f"the rule {some(rule.name for rule in found) or 'plurality'}")
-    return found
-
-
-def _unused(found: Sequence[Rule]) -> list[str]:
-    needs = {"calibrate": {"skill"}, "in_sample": {"skill"}, "options": {"options", "inferred"}}
-    return [option for option, columns in needs.items() if not any(columns & {*rule.reads} for rule in found)]
-
-
-def apportioned(sides: Sequence[Scope]) -> list[Scope]:
-    """Leave an option that two sides share to the one whose rule uses it, if just one does."""
-    if not any(side.options.given.keys() & _unused([]) for side in sides):
-        return list(sides)
-    unused = [set(_unused(asked(side) or [rule for rule, _ in defaults(side)])) for side in sides]
-    return [
-        side.with_(**{name: False if name == "in_sample" else None for name in own - other})
-        for side, own, other in zip(sides, unused, unused[::-1], strict=True)
-    ]
-
-
-def asked(scope: Scope) -> list[Rule]:
-    given: Any = scope.options.rule
-    specs = [] if given is None else [given] if isinstance(given, str) or callable(given) else given
-    resolved = []
-    for spec in specs:
-        if (one := resolve(spec, RULES, "rule")) not in resolved:
-            resolved.append(one)
-    found = [_of_function(scope, one) for one in resolved]
-    if scope.options.weight is not None:
-        found.append(_of_sql(scope, scope.options.weight))
-    names = [rule.name for rule in found]
-    # Two lambdas, or functions of one name from two files, must stay apart in the result.
-    return [
-        rule._replace(name=f"{rule.name} ({place + 1})") if rule.name in names[:place] else rule
-        for place, rule in enumerate(found)
-    ]
-
-
-def defaults(scope: Scope) -> list[tuple[Rule, Scope]]:
-    """Each stored default rule, with the runs that have it."""
-    runs: dict[Spec, list[str]] = defaultdict(list)
-    for name, facts in scope.facts.items():
-        runs[facts.rule].append(name)
-    for stored, names in runs.items():
-        # A store may be a stranger's, so no file that it names is ever run.
-        if str(stored).partition("(")[0] not in RULES or ":" in str(stored):
-            raise MadError(
-                f'The default rule of {some(names)} is "{stored}", which is not built in. Give --rule.'
-            )
-    return [
-        (
-            _of_function(scope, resolve(stored, RULES, "rule")),
-            scope if len(runs) == 1 else scope.narrow(names),
-        )
-        for stored, names in runs.items()
-    ]
-
-
-def assigned(scope: Scope) -> list[tuple[Rule, Scope]]:
-    """The one rule that each run votes by."""
-    if not (scope.options.rule or scope.options.weight is not None):
-        return [(scope.rules[0], scope)] if len(scope.rules) == 1 else defaults(scope)
-    if len(scope.rules) > 1:
-        raise MadError("This takes one rule. Give --rule or --weight, once; `mad vote` compares several.")
-    return [(scope.rules[0], scope)]
-
-
 def _blank(scope: Scope) -> Table:
     import ibis
 
@@ -166,16 +95,12 @@ def _selected(ballots: Table, parts: dict[str, Any], *kept: str) -> Table:
     return table
 
 
-def _doubles(names: Sequence[str]) -> str:
-    return ", ".join(f'"{name}"::DOUBLE AS "{name}"' for name in names)
-
-
-def _of_function(scope: Scope, found: Resolved) -> Rule:
+def of_function(scope: Scope, found: Resolved) -> Rule:
     """Try the function on a table without rows, to find its faults and the columns that it reads."""
     # A function called `accuracy` must not pass for the rule of that name.
     name = found.label if found.built_in or found.name not in RULES else f"own {found.label}"
     rule = Rule(name, built_in=found.function if found.built_in else None)
-    if found.function is rules.plurality:  # The usual rule need not wait for Ibis.
+    if found.function is rules.plurality:  # The usual rule need not wait for a trial.
         return rule
     ballots, database = _blank(scope), scope.source.database
     declared = tuple(getattr(found.function, "reads", ()))
@@ -196,7 +121,8 @@ def _of_function(scope: Scope, found: Resolved) -> Rule:
     rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), **_reach(windows))
     if windows:
         return rule._replace(parts=partial(_with_rows, scope, found))
-    select = f"SELECT {_doubles(table.columns)} FROM ({database.backend.sql_of(table)})"
+    doubles = ", ".join(f'"{name}"::DOUBLE AS "{name}"' for name in table.columns)
+    select = f"SELECT {doubles} FROM ({database.backend.sql_of(table)})"
     return rule._replace(parts=partial(database.frame, select))
 
 
@@ -216,7 +142,7 @@ def _failure(found: Resolved, error: Exception) -> MadError:
 
 def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
     """Call a rule on a table that it may query. It may then return an array, with a value for each row."""
-    table = scope.table(ballots.add(_row=np.arange(len(ballots), dtype=np.int32)))
+    table = _numbered(scope, ballots)
     try:
         parts = _parts(found, table)
         plain = {name: part for name, part in parts.items() if not _is_expression(part)}
@@ -233,13 +159,18 @@ def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
     return _in_order(scope, computed).add(**arrays)
 
 
+def _numbered(scope: Scope, ballots: Frame) -> Table:
+    """A window may reorder the rows, so `_row` says where each was."""
+    return scope.table(ballots.add(_row=np.arange(len(ballots), dtype=np.int32)))
+
+
 def _in_order(scope: Scope, table: Table) -> Frame:
     frame = scope.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")))
     order = frame["_row"].argsort()  # DuckDB's sort would hold every row twice more.
     return frame.select(*(name for name in frame.columns if name != "_row")).take(order)
 
 
-def _of_sql(scope: Scope, text: str) -> Rule:
+def of_sql(scope: Scope, text: str) -> Rule:
     blank, database = _blank(scope), scope.source.database
     checked = partial(database.expression, text, "--weight", blank.columns, _SQL_ADVICE)
     with checked() as parsed:
@@ -256,9 +187,7 @@ def _of_sql(scope: Scope, text: str) -> Rule:
         with checked():
             if not parsed.windows:
                 return database.frame(f"SELECT vote, {value} FROM ballots", ballots).select(part)
-            table = scope.table(
-                ballots.select(*parsed.reads).add(_row=np.arange(len(ballots), dtype=np.int32))
-            )
+            table = _numbered(scope, ballots.select(*parsed.reads or ["vote"]))
             return _in_order(scope, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
 
     return Rule(f"weight({text.strip()})", parsed.reads, count, **_reach(parsed.windows))
@@ -270,9 +199,7 @@ def parts_of(rule: Rule, ballots: Frame) -> Frame:
         return Frame()
     try:
         parts = rule.parts(ballots.select("vote", *rule.reads))
-    except MadError as error:
-        if type(error.__cause__).__module__.strip("_") != "duckdb":
-            raise
+    except SqlError as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise MadError(f"The rule {rule.name} cannot be computed. {cause}. Change it.") from error
     return Frame({f"_{name}": parts.numbers(name) for name in parts.columns})

@@ -17,8 +17,8 @@ from weakref import WeakValueDictionary
 import duckdb
 import msgspec
 
-from mad_store.analysis import views
-from mad_store.schemas.errors import DamageError, MadError
+from mad_store.analysis.sql import SqlError, from_json, identifier, literal, to_json
+from mad_store.schemas.errors import DamageError
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -38,7 +38,7 @@ def plain_errors() -> Iterator[None]:
         if damage := re.search(r"DamageError: (.*)", str(error)):
             raise DamageError(damage[1]) from None
         # DuckDB quotes the line at fault, which tells nothing where it is ours and not the user's.
-        raise MadError(re.sub(r"(?s)\s*LINE 1: .*mad\.view_.*", "", str(error))) from error
+        raise SqlError(re.sub(r"(?s)\s*LINE 1: .*mad\.view_.*", "", str(error))) from error
 
 
 class Name(str):
@@ -135,7 +135,7 @@ class Database:
 
     def _empty(self, kinds: Mapping[str, str]) -> Name:
         return self.create(
-            "TABLE", f"({', '.join(f'{views.identifier(name)} {kind}' for name, kind in kinds.items())})"
+            "TABLE", f"({', '.join(f'{identifier(name)} {kind}' for name, kind in kinds.items())})"
         )
 
     def result(self, rows: Any, schema: Any = None) -> Table:
@@ -149,13 +149,13 @@ class Database:
             schema = pa.schema(pa.array(rows).type)
         kinds = self.backend.sql_types(schema)
         columns = ", ".join(
-            f"from_json(cells[{place}], {views.literal(json.dumps(kind))})"
+            f"from_json(cells[{place}], {literal(json.dumps(kind))})"
             for place, kind in enumerate(kinds.values(), 1)
         )
         name = self._empty(kinds)
         # Through JSON, since PyArrow would import pandas, which takes longer than most commands.
-        for batch in _batches(views.to_json([row.get(column) for column in kinds]) for row in rows):
-            cells = views.from_json(batch, '[["JSON"]]')
+        for batch in _batches(to_json([row.get(column) for column in kinds]) for row in rows):
+            cells = from_json(batch, '[["JSON"]]')
             self.tuples(f"INSERT INTO mad.{name} SELECT {columns} FROM unnest({cells}) AS row(cells)")
         return self.backend.named(name)
 
@@ -198,7 +198,7 @@ class Database:
 
 
 def _cast(kinds: Mapping[str, str]) -> str:
-    names = map(views.identifier, kinds)
+    names = map(identifier, kinds)
     return ", ".join(f"{name}::{kind} AS {name}" for name, kind in zip(names, kinds.values(), strict=True))
 
 

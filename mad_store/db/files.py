@@ -8,7 +8,7 @@ from typing import Any
 import fsspec
 import msgspec
 
-from mad_store.analysis import views
+from mad_store.analysis.sql import identifier, literal, to_json
 from mad_store.log.manifest import Part
 from mad_store.log.snapshot import Snapshot
 from mad_store.schemas.tables import TABLES, default, fields, members, sql_type
@@ -64,11 +64,11 @@ def scan(
     declared = fields(TABLES[table].event)
     columns = [(field.name, sql_type(field.type), _default(field)) for field in declared]
     if not (parts := snapshot.parts[table] if parts is None else parts):
-        blank = ", ".join(f"NULL::{kind} AS {views.identifier(name)}" for name, kind, _ in columns)
+        blank = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind, _ in columns)
         return f"(SELECT {blank}, {more} WHERE false)"
-    paths = ", ".join(views.literal(_path(part)) for part in parts)
+    paths = ", ".join(literal(_path(part)) for part in parts)
     layout = ", ".join(
-        f"{views.literal(name)}: {{name: {views.literal(name)}, type: '{kind}', default_value: {value}}}"
+        f"{literal(name)}: {{name: {literal(name)}, type: '{kind}', default_value: {value}}}"
         for name, kind, value in columns
     )
     files = f"read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{layout}}})"
@@ -91,4 +91,4 @@ def _default(field: msgspec.inspect.Field) -> str:
     value = default(field)
     if value is None:
         return "NULL"
-    return views.literal(value if isinstance(value, str) else views.to_json(value).decode())
+    return literal(value if isinstance(value, str) else to_json(value).decode())

@@ -64,7 +64,7 @@ class Handle:
 
     def sides(self, a: Selectors, b: Selectors, **options: Any) -> list[Scope]:
         """Two scopes at one moment, under the shared options and `rule_a`, `round_b` and their like."""
-        from mad_store.analysis.voting.weighing import apportioned
+        from mad_store.analysis.voting.choosing import apportioned
 
         given, source = two_sides(options), self.source
         return apportioned([source.scope(runs, own) for runs, own in zip((a, b), given, strict=True)])

@@ -19,7 +19,7 @@ import numpy as np
 import pyarrow as pa
 
 from mad_store.analysis.frames import Column, Frame, changes, matches
-from mad_store.analysis.views import identifier
+from mad_store.analysis.sql import identifier
 from mad_store.db import arrow, parts
 from mad_store.log.manifest import Part
 from mad_store.log.snapshot import Snapshot

@@ -101,8 +101,7 @@ def read(
 def _merge(frame: Frame, runs: np.ndarray, key: Sequence[str]) -> None:
     """Sort, in place, the rows of the runs that several parts hold."""
     rows, owner = ranges(*np.searchsorted(frame["run"], np.array([runs, runs + 1], np.int32)))
-    ranks = np.argsort(sorted(range(len(ids := frame.texts("problem"))), key=ids.__getitem__))
-    levels = [owner, ranks[frame["problem"][rows]], *(frame[name][rows] for name in key[1:])]
+    levels = [owner, *(frame.columns[name].take(rows).ranks() for name in key)]
     order = rows[np.ravel_multi_index(levels, [level.max() + 1 for level in levels]).argsort(kind="stable")]
     for values, known, _ in frame.columns.values():
         values[rows] = values[order]

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import duckdb
 
-from mad_store.analysis.views import identifier, literal, words
+from mad_store.analysis.sql import SqlError, identifier, literal, words
 from mad_store.db.database import plain_errors
-from mad_store.schemas.errors import DamageError, MadError, near
+from mad_store.schemas.errors import MadError, near
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -86,15 +86,13 @@ def sql(handle: Handle, query: str | Path | None) -> Table:
             # One query is one table to Ibis, as `store.turns.filter(store.turns.correct)` needs.
             key = definition, str(relation.types)
             view = database.asked[key] = database.asked.get(key) or database.create("VIEW", definition)
-    except MadError as error:
-        if isinstance(error, DamageError) or not isinstance(error.__cause__, duckdb.Error):
-            raise
+    except SqlError as error:
         cause = str(error).replace("\n\n", "\n").strip()
         raise MadError(
             f"{cause}\nFix the query. `mad sql` alone lists the views and their columns."
         ) from None
     if read and "correct" in words(select):
-        handle.scope().tell_reading()
+        handle.source.tell_reading(handle.source.names)
     view.before, view.streams = publish, '"SET_OPERATION_NODE"' not in tree
     return database.backend.named(view)
 
@@ -144,9 +142,7 @@ def expression(
     ]
     try:
         yield Expression(select.removeprefix("SELECT "), tuple(sorted(reads)), windows)
-    except MadError as error:
-        if not isinstance(error.__cause__, duckdb.Error):
-            raise
+    except SqlError as error:
         for name in names:
             if name.lower() not in spelt and f'"{name}"' in str(error).partition("\n")[0]:
                 raise MadError(f'{flag}: there is no column "{name}". Try: {near(name, known)}.') from None

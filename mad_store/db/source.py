@@ -11,7 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from mad_store.analysis import selectors, views
-from mad_store.analysis.scope import Scope
+from mad_store.analysis.scope import BATCH, Scope
+from mad_store.analysis.sql import among, identifier, literal
 from mad_store.db.files import scan
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError, near, some
@@ -52,8 +53,7 @@ class Source:
         self.facts = {row[0]: views.RunFacts._make(row[1:]) for row in listed}
         self.names = [run for run, facts in self.facts.items() if facts.retracted is None]
         self.retracted = [run for run, facts in self.facts.items() if facts.retracted is not None]
-        self.told: set[str] = set()
-        """The notes that were given about this snapshot."""
+        self._told: set[str] = set()
         self._holders: dict[str, dict[str, list[int]]] = {}
 
     @cached_property
@@ -78,16 +78,31 @@ class Source:
         return {run for run, kind in self._unusual if kind == "essay"}
 
     @cached_property
-    def maths_as_text(self) -> set[str]:
+    def _maths_as_text(self) -> set[str]:
         """The runs in which release 0.2.0 took a formula for text, or read the answer to a LaTeX question."""
         runs = {run for run, kind in self._unusual if kind == "text"}
         if any(kind == "number" for _, kind in self._unusual):  # Only such stores have their questions read.
             latex = r"kind = 'number' AND gold_text IS NULL AND regexp_matches(question, '\\[a-z]{2}')"
-            posed = scan(self.snapshot, "problems")
-            runs.update(
-                run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {posed} WHERE {latex}")
-            )
+            runs |= self._runs_in(f"{scan(self.snapshot, 'problems')} WHERE {latex}")
         return runs
+
+    def _runs_in(self, rows: str) -> set[str]:
+        return {run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {rows}")}
+
+    def tell_reading(self, runs: Collection[str], parser: str | None = None) -> None:
+        """Say, once, which runs are not scored by our own reading, or by an old one of mathematics."""
+        sourced = {run for run in runs if (self.facts[run].parser or "").startswith("source")} - self._told
+        if sourced and parser is None:
+            self._told |= sourced
+            logger.info("%s: scored by the source's own verdicts, not by our reading.", some(sourced))
+        old = self._maths_as_text.intersection(runs) - self._told
+        if stale := {run for run in old if (parser or self.facts[run].parser) in (None, "mad-1", "mad-2")}:
+            self._told |= stale
+            logger.warning(
+                "%s: mathematics is graded by its spelling, as release 0.2.0 read it, and may be off. "
+                "`mad reparse` grades it by meaning.",
+                some(stale),
+            )
 
     def scope(self, runs: Selectors, options: Options) -> Scope:
         scope = Scope(self, self.matching(runs), options)
@@ -109,7 +124,7 @@ class Source:
     def _run_values(self, key: str, retracted: bool) -> Mapping[str, str]:
         table = self._described if key in RUN_COLUMNS else self._catalogue
         runs = f"mad.{table} WHERE retracted IS {'NOT NULL' if retracted else 'NULL'}"
-        tag = f"tags[{views.literal(key)}]"
+        tag = f"tags[{literal(key)}]"
         value = f"coalesce({tag}, {key}::VARCHAR)" if key in RUN_COLUMNS else tag
         found = dict(self.database.tuples(f"SELECT run, {value} AS value FROM {runs} AND value IS NOT NULL"))
         if not found and key not in RUN_COLUMNS:
@@ -122,9 +137,7 @@ class Source:
 
     def _require_reading(self, scope: Scope, parser: str) -> None:
         counted = "SELECT run, count(parser), count(*) FROM ({}) GROUP BY run"
-        queries = (
-            counted.format(self.select("turns", part.names, parser)) for part in scope.split(views.BATCH)
-        )
+        queries = (counted.format(self.select("turns", part.names, parser)) for part in scope.split(BATCH))
         counts = [row for query in queries for row in self.database.tuples(query)]
         if lacking := [run for run, read, _ in counts if not read]:
             run = min(lacking)
@@ -140,8 +153,8 @@ class Source:
 
     def read_by(self, prefix: str) -> set[str]:
         """The standing runs that have a later reading whose name starts so."""
-        parses = f"{self.events('parses', self.names)} WHERE starts_with(parser, {views.literal(prefix)})"
-        return {run for (run,) in self.database.tuples(f"SELECT DISTINCT run FROM {parses}")}
+        parses = f"{self.events('parses', self.names)} WHERE starts_with(parser, {literal(prefix)})"
+        return self._runs_in(parses)
 
     def _parts(self, table: str, runs: Collection[str]) -> list[Part]:
         parts = self.snapshot.parts[table]
@@ -150,17 +163,15 @@ class Source:
             for place, part in enumerate(parts):
                 for run in part.runs:
                     self._holders[table][run].append(place)
-        return [
-            parts[place]
-            for place in sorted({place for run in runs for place in self._holders[table].get(run, ())})
-        ]
+        places = {place for run in runs for place in self._holders[table].get(run, ())}
+        return [parts[place] for place in sorted(places)]
 
     def events(self, table: str, runs: Collection[str]) -> str:
         """SQL for some runs' events, which names only the files that hold them."""
         parts = self._parts(table, runs)
         others = {run for part in parts for run in part.runs}.difference(runs)
         labels = self._labels.sql(parts) if self._labels and table == "turns" else ""
-        return f"(FROM {scan(self.snapshot, table, parts, more=labels)} WHERE {views.among(runs, others)})"
+        return f"(FROM {scan(self.snapshot, table, parts, more=labels)} WHERE {among(runs, others)})"
 
     def select(self, view: str, runs: Sequence[str], parser: str | None = None) -> str:
         """SQL for a view's rows of some runs."""
@@ -174,7 +185,7 @@ class Source:
             return f"SELECT * EXCLUDE (source) FROM {self.events('labels', runs)} WHERE model IS NOT NULL"
         if view not in ("runs", "seats"):
             return f"FROM {self.events(view.removeprefix('run_'), runs)}"
-        chosen = views.among(runs, self.facts.keys() - set(runs))
+        chosen = among(runs, self.facts.keys() - set(runs))
         if view == "seats":
             return f"{views.seats(f'mad.{self._described}')} WHERE {chosen}"
         return f"SELECT * EXCLUDE (seats, retracted) FROM mad.{self._described} WHERE {chosen}"
@@ -195,7 +206,6 @@ class Source:
 
     def read(self, runs: Sequence[str], parser: str | None, columns: Sequence[str]) -> Frame:
         """Columns of some runs' turns, in the order of their key."""
-        from mad_store.analysis.frames import Column, Frame
         from mad_store.db import parts
 
         as_stored = parser is None and not any(
@@ -208,12 +218,9 @@ class Source:
             turns = parts.read(self.snapshot, self._parts("turns", runs), runs, wanted, key, self._labels)
             if "truncated" not in columns or "stopped" not in map(meaning, turns.texts("finish_reason")):
                 return turns  # Otherwise the view mends `truncated`.
-        named = ", ".join(map(views.identifier, dict.fromkeys(("run", *columns))))
+        named = ", ".join(map(identifier, dict.fromkeys(("run", *columns))))
         order = ", ".join(TABLES["turns"].key)
         frame = self.database.frame(
             f"SELECT {named} FROM ({self.select('turns', runs, parser)}) ORDER BY {order}"
         )
-        return Frame(
-            frame.columns
-            | {"run": Column.concat([Column(frame["run"][:0], texts=runs), frame.columns["run"]])}
-        )
+        return frame.add(run=frame.columns["run"].coded_as(runs))

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ibis import _
 
-from mad_store.analysis.measures.capability import answers, solo_accuracy
-from mad_store.analysis.measures.standalone import solo_runs
+from mad_store.analysis.measures.standalone import solo_accuracy, solo_answers, solo_runs
 from mad_store.analysis.twins import twins
 from mad_store.db.handle import Handle, Selectors
 from mad_store.generators import team_study
@@ -127,7 +126,9 @@ def _solo_accuracies(scope: Scope) -> tuple[dict[str, float], list[str]]:
 
 
 def _note_unequal_problems(scope: Scope, tasks: list[str], models: list[str]) -> None:
-    posed = answers(scope).filter(_.task.isin(tasks), _.model.isin(models)).group_by("task", "problem_key")
+    posed = (
+        solo_answers(scope).filter(_.task.isin(tasks), _.model.isin(models)).group_by("task", "problem_key")
+    )
     counts = (
         posed.agg(models=_.model.nunique())
         .group_by("task")

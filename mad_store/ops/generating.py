@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from mad_store.analysis.views import RUN_COLUMNS
 from mad_store.analysis.voting.rules import RULES
 from mad_store.db.handle import Handle
 from mad_store.generators.design.crossing import design_study
@@ -23,6 +22,7 @@ from mad_store.generators.protocols.definition import DIGEST
 from mad_store.generators.running.generation import Generation
 from mad_store.generators.running.scheduler import Progress, Scheduler
 from mad_store.log import admission
+from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import resolve
 

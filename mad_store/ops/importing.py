@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mad_store.analysis.views import RUN_COLUMNS
 from mad_store.db.handle import Handle
 from mad_store.generators import answers, importers
 from mad_store.generators.importers.repeats import as_stored
 from mad_store.generators.questions import subject
 from mad_store.generators.tasks import load_task
 from mad_store.log.files import is_store
+from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import ProblemPosed, RunStarted, TurnTaken
 

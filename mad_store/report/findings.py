@@ -6,7 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from mad_store.analysis.views import identifier, literal
+from mad_store.analysis.sql import identifier, literal
 from mad_store.db.handle import fetch_all
 from mad_store.display.commands import command
 from mad_store.display.notes import collected

@@ -4,7 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 from mad_store import MadError
-from mad_store.analysis.outcomes import ballots, finished, outcomes
+from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.progress import ballots, finished
 from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
 from mad_store.schemas.events import ProblemEnded, Seat
@@ -80,11 +81,10 @@ def test_a_problem_without_an_ending_is_left_out(judged):
 
 def test_later_rounds_keep_the_turns_and_cost_nothing(judged):
     scope = judged.scope(where="problem in ('early', 'full')")
-    usage = outcomes(scope, "generations", "prompt_tokens", "carried", round="each").order_by(
-        "problem", "round"
-    )
-    expected = [(4, False), (4, True), (4, True), (3, False), (7, False), (11, False)]
-    assert_rows(usage, [{"generations": n, "prompt_tokens": n, "carried": c} for n, c in expected])
+    carried = outcomes(scope, "carried", round="each").order_by("problem", "round").carried.to_list()
+    assert carried == [False, True, True, False, False, False]
+    spent = judged.measure(metric="generations", by="problem,round", where="problem in ('early', 'full')")
+    assert spent.value.to_list() == [4, 4, 4, 3, 7, 11]
     cast = ballots(judged.scope(), round="each").order_by("problem", "round", "agent")
     assert "".join(cast.answer.to_list()) == "AAA" * 3 + "ABCBBABBA" + "BBA" * 3 + "ABBAABAAB"
     assert ballots(judged.scope()).count().execute() == 12

@@ -25,7 +25,7 @@ from tests.plain_loops import assert_rows, rows_of
 def test_batches_of_runs_change_no_result(world, monkeypatch, method, options):
     store, _ = world
     whole = rows_of(getattr(store, method)(**options))
-    monkeypatch.setattr("mad_store.analysis.views.BATCH", 300)
+    monkeypatch.setattr("mad_store.analysis.scope.BATCH", 300)
     assert_rows(rows_of(getattr(store, method)(**options)), whole)
 
 

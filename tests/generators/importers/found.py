@@ -3,8 +3,8 @@
 from collections import defaultdict
 from types import SimpleNamespace
 
-from mad_store.analysis.views import RUN_COLUMNS
 from mad_store.generators.importers import read_files
+from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.prompts import place, prompt_hash, unpack
 from mad_store.schemas.tables import TABLE_OF
 

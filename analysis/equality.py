@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mad_store.analysis.frames import Column, changes
+from mad_store.analysis.scope import Scope
 
 if TYPE_CHECKING:
     from ibis.expr.types import BooleanValue, StringValue
@@ -24,16 +25,26 @@ _FINE = r"\.....| "
 _NEAR = Decimal("1e-4")
 
 
-def loose(parser: StringValue) -> BooleanValue:
-    """Whether this parser's near numbers are one answer."""
-    return ~parser.re_search(_EXACT).fill_null(False)
+class Equality:
+    """In a query: whether two stored answers of a run are one. False if either is NULL."""
 
+    def __init__(self, scope: Scope, *others: Scope) -> None:
+        fine = f"""SELECT run, bool_or(NOT coalesce(regexp_matches(parser, '{_EXACT}'), false)) AS loose
+            FROM turns WHERE answer LIKE '%.____%' OR answer LIKE '% %' GROUP BY run"""
+        found = [row for each in (scope, *others) for row in each.rows(each.sql(fine))]
+        self.plain = not found
+        """Equal answers have equal texts."""
+        self._loose = [row["run"] for row in found if row["loose"]]
+        self._always = bool({*self._loose} & {run for other in others for run in other.names})
 
-def same(a: StringValue, b: StringValue, near: BooleanValue | bool = True) -> BooleanValue:
-    """Whether two answers are equal; NULL if either is. `near` says whether near numbers are."""
-    gap = (a.try_cast("decimal(36, 12)") - b.try_cast("decimal(36, 12)")).abs()
-    alike = (a.replace(" ", "") == b.replace(" ", "")) | ((gap <= 1e-4) & near).fill_null(False)
-    return (a.like(["%.____%", "% %"]) | b.like(["%.____%", "% %"])).ifelse(alike, a == b)
+    def __call__(self, run: StringValue, a: StringValue, b: StringValue) -> BooleanValue:
+        if self.plain:
+            return (a == b).fill_null(False)
+        loose = self._always or (bool(self._loose) and run.isin(self._loose))
+        gap = (a.try_cast("decimal(36, 12)") - b.try_cast("decimal(36, 12)")).abs()
+        alike = (a.replace(" ", "") == b.replace(" ", "")) | ((gap <= 1e-4) & loose).fill_null(False)
+        fine = a.like(["%.____%", "% %"]) | b.like(["%.____%", "% %"])
+        return fine.ifelse(alike, a == b).fill_null(False)
 
 
 def any_fine(texts: Sequence[str]) -> bool:
