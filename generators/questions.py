@@ -104,6 +104,13 @@ def unlabelled(choices: tuple[str, ...]) -> tuple[str, ...]:
     return choices
 
 
+def without_filler(choices: tuple[str, ...]) -> tuple[str, ...]:
+    """`N/A` fills MMLU-Pro's options up to ten, and the makers' own evaluation drops it too."""
+    while choices[-1:] == ("N/A",):
+        choices = choices[:-1]
+    return choices
+
+
 def plain_sum(question: str) -> str:
     """A question that is only an expression, as the arithmetic task words it."""
     found = _SUM.fullmatch(question)

@@ -3,23 +3,18 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 from msgspec import Struct
 
 from mad_store.generators.recording.events import Problem
-from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event
 from mad_store.schemas.prompts import Message
 
 SOURCE = "source"
 """The parser's name for the source's own reading."""
-
-_PRIVATE_KEY = re.compile(r"(key|token|secret|password|credentials?|auth\w*ion|path|dir|file|url)$")
-_PRIVATE_VALUE = re.compile(r"^(/|~|\.\.?/|[A-Za-z]:[/\\]|sk-|hf_|Bearer )|://")
 
 
 class Claim(NamedTuple):
@@ -103,50 +98,7 @@ class Format(NamedTuple):
     read: Callable[[Source], Iterator[Event]]
 
 
-def with_default(claims: Mapping[str, Claim]) -> dict[str, Claim]:
-    """Name the readings of a source's scorers: the first is `source`, and each of several `source:NAME`."""
-    named = {f"{SOURCE}:{name}": claim for name, claim in claims.items() if len(claims) > 1}
-    return {SOURCE: next(iter(claims.values())), **named} if claims else {}
-
-
-def any_of(targets: Sequence[str], meta: Mapping[str, str]) -> dict[str, Any]:
-    """The fields of a problem whose source accepts any of these answers."""
-    listed = {"targets": msgspec.json.encode(targets).decode()} if targets[1:] else {}
-    return {"gold": targets[0].strip() or None, "also": tuple(targets[1:]), "meta": {**meta, **listed}}
-
-
-def shaped(value: object, kind: Any, place: object) -> Any:
-    """Check decoded JSON against the layout of a format."""
-    try:
-        return msgspec.convert(value, kind, str_keys=True)
-    except msgspec.ValidationError as error:
-        raise MadError(
-            f"{place} is not laid out as its format should be: {error}. "
-            "Correct it, name the format with --from, or write it as a turns table."
-        ) from None
-
-
-def has_keys(start: bytes, *keys: str) -> bool:
-    """Whether the start of a JSON file has all these keys. Text cannot match, as its quotes are escaped."""
-    return start[:1] in (b"{", b"[") and all(
-        re.search(rb'[^\\]"%b"\s*:' % key.encode(), start) for key in keys
-    )
-
-
-def without_path(name: str | None) -> str | None:
-    """A model's or a data set's name. Of a path on someone's machine, only the last part."""
-    if name and re.search(r"(^|/)(/|~|\.\.?/|[A-Za-z]:)|\\", name):
-        return re.split(r"[/\\]", name.partition("?")[0].rstrip("/\\"))[-1]
-    return name
-
-
-def plain_meta(facts: Mapping[str, Any]) -> dict[str, str]:
-    """The short facts of a problem, without anything that may be a credential or a path."""
-    return {
-        key: str(value)
-        for key, value in facts.items()
-        if isinstance(value, str | int | float)
-        and 0 < len(str(value)) <= 200
-        and not _PRIVATE_KEY.search(key.lower())
-        and not _PRIVATE_VALUE.search(str(value))
-    }
+def only(values: Iterable[Any]) -> Any:
+    """The value that all share, or else None."""
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

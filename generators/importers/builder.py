@@ -6,11 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from mad_store.generators import answers
-from mad_store.generators.importers.base import Notes, Source, Transcript, Turn
+from mad_store.generators.importers.base import Source, Transcript, Turn
 from mad_store.generators.importers.claims import Claims
-from mad_store.generators.inputs.files import WrongKindError
 from mad_store.generators.questions import subject
-from mad_store.generators.recording.events import Problem, pose_problem, start_run, tag_run, take_turn
+from mad_store.generators.recording.events import pose_problem, start_run, tag_run, take_turn
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import (
     JUDGE,
@@ -152,38 +151,3 @@ def label(turn: TurnTaken, name: str, value: float | str, source: Source) -> Tur
         text=value if isinstance(value, str) else None,
         source=f"file {source.path.name.encode(errors='replace').decode()}",
     )
-
-
-def build_all(
-    source: Source, transcripts: Sequence[Transcript], /, *, seat: Seat | None = None, **run: Any
-) -> Iterator[Event]:
-    """Build a run that is in memory. A seat is `seat`, with the model, persona and role its turns share."""
-    if not transcripts:
-        reasons = "".join(f" {note[0].upper()}{note[1:]}" for _, note in source.notes)
-        raise WrongKindError(f"{source.path} holds no completions to import.{reasons}")
-    by_seat: dict[int, list[dict[str, Any]]] = {}
-    for transcript in transcripts:
-        for turn in transcript.turns:
-            by_seat.setdefault(turn.agent, []).append(turn.facts)
-    seats = [seat or Seat()] * (max(by_seat) + 1)
-    for agent, facts in by_seat.items():
-        for field in ("model", "persona", "persona_prompt", "role"):
-            values = {(fact.pop if field == "persona_prompt" else fact.get)(field, None) for fact in facts}
-            if len(values) == 1 and None not in values:
-                seats[agent] = replace(seats[agent], **{field: values.pop()})
-    ends = {max(turn.round for turn in turns) for _, turns in transcripts}
-    ballots = all(fact.get("ballot", True) for facts in by_seat.values() for fact in facts)
-    transcripts = [Transcript(_gradable(problem, source.notes), turns) for problem, turns in transcripts]
-    return build(
-        source, transcripts, seats=seats, rounds=max(ends), irregular=len(ends) > 1 or not ballots, **run
-    )
-
-
-def _gradable(problem: Problem, notes: Notes) -> Problem:
-    """Nobody can correct a gold inside another tool's log, so an odd one must not cost the rest."""
-    try:
-        answers.read_gold(problem.gold, problem.choices)
-    except MadError:
-        notes.warn("the target of {n problem} cannot be a gold. It is in the meta, and not scored.")
-        return replace(problem, gold=None, meta=problem.meta | {"target": problem.gold or ""})
-    return problem

@@ -8,18 +8,13 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from mad_store.generators.importers.base import (
-    SOURCE,
-    Claim,
-    Format,
-    Source,
-    Transcript,
-    Turn,
+from mad_store.generators.importers.base import SOURCE, Claim, Format, Source, Transcript, Turn
+from mad_store.generators.importers.logs import (
+    build_log,
     has_keys,
     shaped,
     without_path,
 )
-from mad_store.generators.importers.builder import build_all, usual_protocol
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
 from mad_store.generators.recording.events import Problem
@@ -53,12 +48,8 @@ def read(source: Source) -> Iterator[Event]:
     for position, (number, record) in enumerate(json_records(source.path)):
         rounds = shaped(record, dict[Annotated[int, Meta(ge=0)], _Round], f"{source.path}, row {number}")
         turns = [turn for at in sorted(rounds) for turn in _turns(source, at + 1, rounds[at], agents)]
-        if not turns:
-            source.notes.warn("skipped {n problem} that no agent answered.")
-            continue
-        gold = cells.text(rounds[min(rounds)].answer)
+        gold = cells.text(rounds[min(rounds)].answer) if turns else None
         transcripts.append(Transcript(Problem(id=str(position), gold=gold), turns))
-    last = max((turns[-1].round for _, turns in transcripts), default=1)
     if len(agents) > 1:
         for _, turns in transcripts:
             for turn in turns:
@@ -69,17 +60,10 @@ def read(source: Source) -> Iterator[Event]:
         )
     named = _AGENT.fullmatch(next(iter(agents), ""))
     source.notes.say("the file has no questions, so its problems pair with others by task and row only.")
-    protocol = usual_protocol(len(agents), last)
     # It rounds golds and answers to one decimal, so an exact answer can differ from its gold.
     rounded = any(re.fullmatch(r"-?\d+\.\d", problem.gold or "") for problem, _ in transcripts)
-    return build_all(
-        source,
-        transcripts,
-        protocol=protocol,
-        task=named and named["task"],
-        unrepeatable=rounded,
-        source="debate-or-vote",
-    )
+    task = named and named["task"]
+    return build_log(source, transcripts, task=task, unrepeatable=rounded, source="debate-or-vote")
 
 
 def _turns(source: Source, round: int, found: _Round, agents: dict[str, int]) -> Iterator[Turn]:

@@ -7,8 +7,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from mad_store.generators.importers.base import Format, Source, Transcript, Turn, shaped
-from mad_store.generators.importers.builder import build_all, usual_protocol
+from mad_store.generators.importers.base import Format, Source, Transcript, Turn, only
+from mad_store.generators.importers.logs import (
+    build_log,
+    shaped,
+)
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import read_json
 from mad_store.generators.questions import plain_sum, unwrap
@@ -39,20 +42,14 @@ def read(source: Source) -> Iterator[Event]:
         # A biography is the conversations alone, so its first item holds messages.
         bare = not entry or not isinstance(entry[0], list) or any(isinstance(item, dict) for item in entry[0])
         talks = shaped(entry if bare else entry[0], list[list[_Said]], place)
-        if not (turns := _turns(talks)):
-            source.notes.warn("skipped {n problem} that no agent answered.")
-            continue
         gold = None if bare or len(entry) < 2 else cells.verbatim(entry[1])
         asked = next((said.content or "" for talk in talks for said in talk if said.role == "user"), "")
         task, problem = _problem(str(position), key, gold, asked)
-        tasks.add(task)
-        transcripts.append(Transcript(problem, turns))
-    if transcripts and not source.models:
+        transcripts.append(Transcript(problem, turns := _turns(talks)))
+        tasks.update([task] if turns else [])
+    if tasks and not source.models:
         source.notes.warn("the file names no model. Give one with --model to pair this run by model.")
-    agents = len({turn.agent for _, turns in transcripts for turn in turns})
-    rounds = max((turn.round for _, turns in transcripts for turn in turns), default=1)
-    task = tasks.pop() if len(tasks) == 1 else None
-    return build_all(source, transcripts, protocol=usual_protocol(agents, rounds), task=task, source="du")
+    return build_log(source, transcripts, task=only(tasks), source="du")
 
 
 def _problem(id: str, key: str, gold: str | None, asked: str) -> tuple[str | None, Problem]:

@@ -11,7 +11,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct, field
 
-from mad_store.generators.importers.base import shaped
+from mad_store.generators.importers.logs import (
+    shaped,
+)
 from mad_store.generators.inputs.files import WrongKindError, check_unpacked, decode_json, head
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.limits import MAX_UNZIPPED

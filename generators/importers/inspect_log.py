@@ -6,23 +6,17 @@ from typing import Any
 
 import msgspec
 
-from mad_store.generators.importers.base import (
-    SOURCE,
-    Claim,
-    Format,
-    Notes,
-    Source,
-    Transcript,
-    Turn,
-    any_of,
+from mad_store.generators.importers.base import SOURCE, Claim, Format, Notes, Source, Transcript, Turn
+from mad_store.generators.importers.inspect_file import Config, Cost, Happening, Said, Sample, read_log
+from mad_store.generators.importers.logs import (
+    accepting,
+    build_log,
     has_keys,
+    named_claims,
     plain_meta,
     shaped,
-    with_default,
     without_path,
 )
-from mad_store.generators.importers.builder import build_all
-from mad_store.generators.importers.inspect_file import Config, Cost, Happening, Said, Sample, read_log
 from mad_store.generators.importers.spool import natural
 from mad_store.generators.inputs import cells
 from mad_store.generators.questions import unwrap
@@ -85,11 +79,10 @@ def read(source: Source) -> Iterator[Event]:
     seed = config.pop("seed", None)
     model = without_path(log.eval.model)
     called = any(turn.facts["model"] == model for _, turns in found.values() for turn in turns)
-    return build_all(
+    return build_log(
         source,
         [found[id] for id in sorted(found, key=natural)],
         seat=Seat(model=model, **config) if called else Seat(),
-        protocol="sample" if any(turn.agent for _, turns in found.values() for turn in turns) else "solo",
         task=without_path(log.eval.task),
         finished=log.status == "success",
         unrepeatable=unrepeatable and graded == {True},
@@ -107,7 +100,7 @@ def _problem(sample: Sample) -> Problem:
     meta = plain_meta(sample.metadata or {})
     targets = [*map(sample.whole, targets)]
     # Of several options all are needed. Of several texts any will do.
-    accepted = any_of([",".join(targets)] if sample.choices else targets, meta)
+    accepted = accepting([",".join(targets)] if sample.choices else targets, meta)
     question, choices = unwrap(asked, sample.choices, gold=accepted["gold"])
     return Problem(id=str(sample.id), question=question or None, choices=choices, **accepted)
 
@@ -137,7 +130,7 @@ def _turn(sample: Sample, notes: Notes) -> Turn:
         verdict = None if isinstance(score.value, list | dict) else _VERDICTS.get(str(score.value).lower())
         # A model grader gives the whole text as the answer.
         claims[name] = Claim(None if answer == completion and verdict is not None else answer, verdict)
-    return Turn(sample.epoch - 1, 1, completion, facts, _prompt(sample, notes), with_default(claims))
+    return Turn(sample.epoch - 1, 1, completion, facts, _prompt(sample, notes), named_claims(claims))
 
 
 def _repeatable(sample: Sample) -> bool:

@@ -10,26 +10,21 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from mad_store.generators.importers.base import (
-    Claim,
-    Format,
-    Source,
-    Transcript,
-    Turn,
-    any_of,
+from mad_store.generators.importers.base import Claim, Format, Source, Transcript, Turn
+from mad_store.generators.importers.logs import (
+    accepting,
+    build_log,
     has_keys,
+    named_claims,
     plain_meta,
     shaped,
-    with_default,
     without_path,
 )
-from mad_store.generators.importers.builder import build_all
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import WrongKindError, head, json_records, read_json
-from mad_store.generators.questions import unlabelled, unwrap
+from mad_store.generators.questions import unlabelled, unwrap, without_filler
 from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks.base import options
-from mad_store.generators.tasks.mmlu_pro import without_filler
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import Event, Seat
 from mad_store.schemas.prompts import Message
@@ -120,16 +115,8 @@ def read(source: Source) -> Iterator[Event]:
     if documents and not model and not source.models:
         source.notes.say("no results file of the same date names its model. Give one with --model.")
     seat = sampling.seat(without_path(cells.text(model)))
-    protocol = "sample" if any(len(turns) > 1 for _, turns in transcripts) else "solo"
-    return build_all(
-        source,
-        transcripts,
-        seat=seat,
-        protocol=protocol,
-        task=named and named["task"],
-        unrepeatable=unrepeatable,
-        source="lm-eval",
-    )
+    task = named and named["task"]
+    return build_log(source, transcripts, seat=seat, task=task, unrepeatable=unrepeatable, source="lm-eval")
 
 
 def _is_verdict(record: dict[str, Any], metric: str) -> bool:
@@ -161,7 +148,7 @@ def _transcript(source: Source, filters: dict[str, _Line]) -> Transcript:
         for claim, answer in zip(claims, kept, strict=True):
             claim[name] = Claim("" if answer == "[invalid]" else cells.text(answer) or "", verdict)
     turns = [
-        Turn(agent, 1, text, {"saw": ()}, messages, with_default(claims[agent]))
+        Turn(agent, 1, text, {"saw": ()}, messages, named_claims(claims[agent]))
         for agent, text in enumerate(completions)
     ]
     return Transcript(_problem(first, messages), turns)
@@ -193,7 +180,7 @@ def _problem(line: _Line, messages: list[Message] | None) -> Problem:
     except (MadError, KeyError):  # Then they are not options as any benchmark lists them.
         given = ()
     meta = plain_meta({name: value for name, value in doc.items() if name != key and "answer" not in name})
-    accepted = any_of(_targets(line), meta)
+    accepted = accepting(_targets(line), meta)
     gold = accepted["gold"]
     asked = doc[key] if key else messages[-1]["content"] if messages else ""
     question, choices = unwrap(asked, given, gold=gold)

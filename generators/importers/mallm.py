@@ -4,25 +4,20 @@ Its ablation, in which one model improves on itself, has messages of no agent. I
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from mad_store.generators.importers.base import (
-    SOURCE,
-    Claim,
-    Format,
-    Source,
-    Transcript,
-    Turn,
+from mad_store.generators.importers.base import SOURCE, Claim, Format, Source, Transcript, Turn, only
+from mad_store.generators.importers.logs import (
+    build_log,
     has_keys,
     shaped,
     without_path,
 )
-from mad_store.generators.importers.builder import build_all
 from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
 from mad_store.generators.questions import unwrap
@@ -84,16 +79,15 @@ def read(source: Source) -> Iterator[Event]:
         transcripts[id] = Transcript(_problem(id, debate), turns)
         tasks.add(PurePosixPath(without_path(debate.dataset) or "").stem or None)
         paradigms.add(debate.paradigm or ("none" if debate.alone() else "unknown"))
-    task = tasks.pop() if len(tasks) == 1 else None
     if paradigms == {"none"}:
-        return build_all(source, list(transcripts.values()), protocol="solo", task=task, source="mallm")
-    judged = _seat_judge(list(transcripts.values()))
+        return build_log(source, transcripts.values(), task=only(tasks), source="mallm")
+    judged = _seat_judge(transcripts.values())
     source.notes.say("votes count the agents' last answers. MALLM's own decision is in each problem's meta.")
-    return build_all(
+    return build_log(
         source,
-        list(transcripts.values()),
+        transcripts.values(),
         protocol="debate" if paradigms == {_SIMULTANEOUS} else "sequential",
-        task=task,
+        task=only(tasks),
         rule="majority" if judged else None,  # Its judge steers a debate, and does not decide it.
         settings={"paradigm": "+".join(sorted(paradigms))},
         source="mallm",
@@ -168,7 +162,7 @@ def _turns(debate: _Debate) -> list[Turn]:
     return turns
 
 
-def _seat_judge(transcripts: list[Transcript]) -> bool:
+def _seat_judge(transcripts: Iterable[Transcript]) -> bool:
     """Give any judge the last seat, and say whether there is one."""
     turns = [turn for transcript in transcripts for turn in transcript.turns]
     if all(turn.agent >= 0 for turn in turns):

@@ -1,8 +1,8 @@
-"""A table's rows, grouped by run and problem. They wait on disk, and memory holds 24 bytes for each."""
+"""A table's rows, grouped by run and problem. They wait on disk, and memory holds only their places."""
 
 import re
-import sys
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import IO
 
@@ -24,29 +24,20 @@ class Spool:
 
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
-        self.problems: list[str] = []
-        self.starts = array("q")
-        self.sizes = array("q")
-
-    def __len__(self) -> int:
-        return len(self.problems)
+        self.places: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        """The start and the size of each of a problem's rows, in turn."""
 
     def add(self, row: Row, start: int) -> int:
         """Write a row where the file ends, at `start`, and say where it ends now."""
         size = self.file.write(_encode(row))
-        self.problems.append(sys.intern(row.problem))
-        self.starts.append(start)
-        self.sizes.append(size)
+        self.places[row.problem].extend((start, size))
         return start + size
 
     def __iter__(self) -> Iterator[list[Row]]:
         """Each problem's rows, in an order of problems that does not depend on the order of the file."""
-        places: dict[str, list[int]] = {}
-        for place, problem in enumerate(self.problems):
-            places.setdefault(problem, []).append(place)
-        for problem in sorted(places, key=natural):
-            yield [self._read(place) for place in places[problem]]
+        for problem in sorted(self.places, key=natural):
+            yield [*map(self._read, self.places[problem][::2], self.places[problem][1::2])]
 
-    def _read(self, place: int) -> Row:
-        self.file.seek(self.starts[place])
-        return _decode(self.file.read(self.sizes[place]))
+    def _read(self, start: int, size: int) -> Row:
+        self.file.seek(start)
+        return _decode(self.file.read(size))

@@ -1,11 +1,13 @@
 """What the rows of one run have in common, learnt in one pass: its settings, seats and other columns."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from operator import attrgetter
 from typing import IO, Any
 
-from mad_store.generators.importers.base import Source
+from mad_store.generators.importers.base import Source, only
 from mad_store.generators.importers.records import Proof
 from mad_store.generators.importers.rows import Row
 from mad_store.generators.importers.spool import Spool
@@ -14,6 +16,8 @@ from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import DEBATER, Seat
 from mad_store.schemas.limits import MAX_AGENTS, MAX_ROUNDS
 
+_VOICE = ("model", "persona", "temperature", "role", "ballot")
+_voice = attrgetter(*_VOICE)
 _SEPARATE = 'If these are separate runs, add a "run" column.'
 
 
@@ -24,10 +28,8 @@ class Survey:
         self.proof = Proof()
         self.stated: dict[tuple[str, str | None], tuple[Any, int]] = {}
         """A value that may not vary and the row that first gave it, by column and, for `seat`, agent."""
-        self.voices: dict[str, set[tuple[str | None, str | None]]] = {}
-        self.temperatures: dict[str, float | None] = {}
-        self.roles: dict[str, set[tuple[str | None, bool | None]]] = {}
-        """What each agent's rows give as role and ballot."""
+        self.voices: dict[str, set[tuple[Any, ...]]] = defaultdict(set)
+        """The distinct ways in which each agent's rows fill the columns of a voice."""
         self.ends: dict[str, int] = {}
         """Each problem's last round."""
         self.first_round = self.last_round = first.round
@@ -44,26 +46,17 @@ class Survey:
             self._state(row, "protocol", None, row.protocol)
         if row.seat is not None:
             self._state(row, "seat", row.agent, row.seat)
-        if row.agent not in self.voices:
-            self.voices[row.agent], self.temperatures[row.agent] = set(), row.temperature
-            self.roles[row.agent] = set()
-            if len(self.voices) > MAX_AGENTS:
-                raise self.fault(row.number, f'run "{self.name}" has over {MAX_AGENTS:,} agents. {_SEPARATE}')
-        self.voices[row.agent].add((row.model, row.persona))
-        self.roles[row.agent].add((row.role, row.ballot))
+        self.voices[row.agent].add(_voice(row))
+        if len(self.voices) > MAX_AGENTS:
+            raise self.fault(row.number, f'run "{self.name}" has over {MAX_AGENTS:,} agents. {_SEPARATE}')
         if row.round > self.ends.get(row.problem, -1):
             self.ends[row.problem] = row.round
-        if row.temperature != self.temperatures[row.agent]:
-            self.temperatures[row.agent] = None
-        if not self.first_round <= row.round <= self.last_round or row.round > MAX_ROUNDS:
-            self.first_round, self.last_round = (
-                min(self.first_round, row.round),
-                max(self.last_round, row.round),
+            self.last_round = max(self.last_round, row.round)
+        self.first_round = min(self.first_round, row.round)
+        if row.round > MAX_ROUNDS:
+            raise self.fault(
+                row.number, f"round {row.round} is past the limit of {MAX_ROUNDS:,}. Count from 1."
             )
-            if row.round > MAX_ROUNDS:
-                raise self.fault(
-                    row.number, f"round {row.round} is past the limit of {MAX_ROUNDS:,}. Count from 1."
-                )
         if row.others != self.constant:
             self.varied.update(name for name, _ in row.others.items() ^ self.constant.items())
             self.constant = {name: text for name, text in self.constant.items() if name not in self.varied}
@@ -82,8 +75,17 @@ class Survey:
     def numbered(self) -> bool:
         return all(re.fullmatch(r"-?\d{1,18}", agent) for agent in self.voices)
 
+    def values(self, column: str, *agents: str) -> set[Any]:
+        """What a column of the voice holds for some agents, or else for all."""
+        return {
+            voice[_VOICE.index(column)] for agent in agents or self.voices for voice in self.voices[agent]
+        }
+
+    def _votes(self, agent: str) -> set[bool]:
+        return {may_vote(role, ballot) for *_, role, ballot in self.voices[agent]}
+
     def debaters(self) -> set[str]:
-        return {agent for agent, roles in self.roles.items() if any(may_vote(*each) for each in roles)}
+        return {agent for agent in self.voices if any(self._votes(agent))}
 
     def has_steps(self) -> bool:
         """Whether column `step` orders a seat's turns in a round. It may be a checkpoint's number instead."""
@@ -93,7 +95,7 @@ class Survey:
 
     def irregular(self) -> bool:
         """Steps aside, whether a problem ends early or a turn is no ballot."""
-        ballots = all(may_vote(*each) for roles in self.roles.values() for each in roles)
+        ballots = all(all(self._votes(agent)) for agent in self.voices)
         return not ballots or min(self.ends.values()) < self.last_round
 
     def agents(self) -> list[str]:
@@ -124,15 +126,11 @@ class Survey:
         return by_seat or agents
 
     def seat(self, agent: str) -> Seat:
-        models, personas = map(set, zip(*self.voices[agent], strict=True))
-        if len(models := models - {None}) > 1:
-            self.source.notes.warn(
-                "the model varies between the turns of {n seat}, so only the turns name it."
-            )
-        role = _only({role for role, _ in self.roles[agent]}) or DEBATER
-        return Seat(
-            model=_only(models), persona=_only(personas), temperature=self.temperatures[agent], role=role
-        )
+        models = self.values("model", agent) - {None}
+        varies = "the model varies between the turns of {n seat}, so only the turns name it."
+        self.source.notes.warn(varies, len(models) > 1)
+        persona, temperature, role = (only(self.values(column, agent)) for column in _VOICE[1:4])
+        return Seat(model=only(models), persona=persona, temperature=temperature, role=role or DEBATER)
 
     def meta_columns(self, ignore: Iterable[str] = ()) -> set[str]:
         """The columns that vary within the run, but within no problem."""
@@ -152,7 +150,3 @@ class Survey:
 @lru_cache(maxsize=64)
 def may_vote(role: str | None, ballot: bool | None) -> bool:
     return casts_ballot(role or DEBATER) if ballot is None else ballot
-
-
-def _only(values: set[Any]) -> Any:
-    return next(iter(values)) if len(values) == 1 else None

@@ -11,15 +11,15 @@ from mad_store.generators.answers import declare
 from mad_store.generators.recording.events import Problem, problem_key
 from mad_store.generators.tasks.arithmetic import arithmetic
 from mad_store.generators.tasks.base import Task, lot
+from mad_store.generators.tasks.benchmarks import ALIASES, BENCHMARKS
 from mad_store.generators.tasks.files import read_problems
 from mad_store.generators.tasks.hub import download
-from mad_store.generators.tasks.registry import ALIASES, BENCHMARKS
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import Spec
 
 __all__ = ["NAMES", "Task", "load_task", "task_named"]
 
-NAMES = ("arithmetic", *sorted(layout.name for layout in BENCHMARKS))
+NAMES = ("arithmetic", *sorted(BENCHMARKS))
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def load_task(
             raise MadError("Arithmetic's answers are numbers, so it takes no --kind.")
         return arithmetic(limit or 100, problem_seed, **{key: str(value) for key, value in settings.items()})
     if name:
-        path = download(next(layout for layout in BENCHMARKS if layout.name == name))
+        path = download(BENCHMARKS[name])
     elif not (path := Path(name_or_file).expanduser()).exists() or not name_or_file:
         raise MadError(f'The task "{name_or_file}" is no file, and none of the names: {", ".join(NAMES)}.')
     declared = declare(kind)

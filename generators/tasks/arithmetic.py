@@ -1,6 +1,5 @@
 """Arithmetic questions, made from the seed."""
 
-import math
 from itertools import count
 
 from mad_store.generators.recording.events import Problem
@@ -24,7 +23,7 @@ def arithmetic(limit: int, problem_seed: int, *, difficulty: str = "medium") -> 
         raise MadError(f'Arithmetic has no difficulty "{difficulty}". Choose one of: {", ".join(FORMS)}.')
     form, value, operands = FORMS[difficulty]
     places = range(form.count("{}"))
-    most = min(MOST, math.prod(len(operands) for _ in places))
+    most = min(MOST, len(operands) ** len(places))
     if limit > most:
         raise MadError(f"Arithmetic has {most:,} {difficulty} problems, not {limit:,}. Lower --limit.")
     golds: dict[str, int] = {}

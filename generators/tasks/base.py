@@ -28,8 +28,8 @@ class Layout(NamedTuple):
 
     name: str
     role: str
-    columns: set[str]
-    """The columns that tell this layout from the others."""
+    columns: str
+    """The columns that tell this layout from the others, with spaces between."""
     read: Callable[[Row, int], Problem]
     """Reads a row, given the problem seed. An empty id stands for the row's place, from 0."""
     hub: tuple[str, str] | None = None

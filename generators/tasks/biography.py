@@ -1,15 +1,6 @@
-"""Biographies, judged against Du et al.'s reference file: one JSON object, from a name to its bullets."""
+"""The claims that a biography makes."""
 
 import re
-
-from mad_store.generators.questions import subject
-from mad_store.generators.recording.events import Problem
-from mad_store.generators.tasks.base import Layout, Row, text
-
-ROLE = (
-    "You write short, accurate biographies. Given a person's name, you list their life and main "
-    "contributions as bullet points, one fact to a bullet, and leave out what you are unsure of."
-)
 
 _BULLET = re.compile(r"(?:[•◦▪●‣·]|[-–—](?![-–—\d])|[*+](?=\s)|\**\d{1,2}[.)](?!\d))\s*")
 _SENTENCE_END = re.compile(
@@ -40,12 +31,3 @@ def split_claims(text: str) -> list[str]:
         for claim in found
         if any(map(str.isalpha, claim)) and not _HEADING.fullmatch(claim)
     ]
-
-
-def _read(row: Row, _seed: int) -> Problem:
-    name = text(row["name"])
-    # Du et al. ask without Wikipedia's "(computer scientist)", and their debates must pair with ours.
-    return Problem(id=name, question=subject(name), reference=text(row["reference"]))
-
-
-BIOGRAPHY = Layout("biography", ROLE, {"name", "reference"}, _read)

@@ -15,23 +15,15 @@ from mad_store.generators.inputs import cells
 from mad_store.generators.inputs.files import json_records
 from mad_store.generators.inputs.tabular import Rows, has_decimal_commas, read_rows, table_kind
 from mad_store.generators.recording.events import Problem
-from mad_store.generators.tasks import bbh, mmlu, table
+from mad_store.generators.tasks import mmlu, table
 from mad_store.generators.tasks.base import Layout, Row
-from mad_store.generators.tasks.registry import ALIASES, BENCHMARKS
+from mad_store.generators.tasks.benchmarks import ALIASES, BENCHMARKS
 from mad_store.schemas.errors import MadError
 
 log = logging.getLogger(__name__)
 
-_KNOWN = (
-    "question",
-    "reference",
-    "input",
-    "answer_kind",
-    *table.PASSAGES,
-    *table.IDS,
-    *table.CHOICES,
-    *table.GOLDS,
-)
+_KNOWN: tuple[str, ...] = ("question", "reference", "input", "answer_kind")
+_KNOWN += (*table.PASSAGES, *table.IDS, *table.CHOICES, *table.GOLDS)
 # Beside a gold with a decimal point, or a formula, `3,5` may be a list.
 _DOUBTS_COMMAS = re.compile(r"\A-?\d+\.(\d\d?|\d{4,})\Z|\\[a-z]|\d, -?\d|\d,-\d|\d,\d+,\d|[(\[]-?\d+,")
 _SPLIT_WORDS = re.compile(
@@ -54,15 +46,14 @@ def read_problems(path: Path, seed: int, kind: str | None = None) -> tuple[str, 
             layout = layout or _layout_of(file, row)
             places.append(f"{file}, row {number}")
             problem = _read(layout, row, seed, places[-1], respell)
-            if layout is bbh.BBH:
-                problem = replace(
-                    problem, id=f"{bbh.subtask(file)}-{position}", meta={"subtask": bbh.subtask(file)}
-                )
+            if layout.name == "bbh":
+                subtask = _subtask(file)
+                problem = replace(problem, id=f"{subtask}-{position}", meta={"subtask": subtask})
             problems.append(replace(problem, kind=kind) if kind else problem)
         if layout is None:
             raise MadError(f"{file} has no problems. It needs a header, then a row for each question.")
     assert layout
-    problems = _index_golds(path, _without_blank_golds(problems), from_zero=layout is mmlu.MMLU)
+    problems = _index_golds(path, _without_blank_golds(problems), from_zero=layout.name == "mmlu")
     return _name(path, layout), layout, _checked(path, problems, places)
 
 
@@ -102,8 +93,8 @@ def _cleaned(rows: Rows) -> list[tuple[int, Row]]:
 
 
 def _layout_of(path: Path, row: Row) -> Layout:
-    for layout in (*BENCHMARKS, table.TABLE):
-        if layout.columns <= row.keys() and layout.sign(row):
+    for layout in (*BENCHMARKS.values(), table.TABLE):
+        if row.keys() >= set(layout.columns.split()) and layout.sign(row):
             return layout
     raise MadError(
         f'{path} has no "question" column and is no benchmark that mad knows. Its columns are '
@@ -131,13 +122,18 @@ def _name(path: Path, layout: Layout) -> str:
     """The benchmark's name if the file's says nothing more, since `gsm8k_hard` is not GSM8K."""
     if path.is_dir():
         return path.resolve().name if layout is table.TABLE else layout.name
-    if layout is mmlu.MMLU and mmlu.SUBJECT_FILE.fullmatch(path.stem):
+    if layout.name == "mmlu" and mmlu.SUBJECT_FILE.fullmatch(path.stem):
         return layout.name
-    if layout is bbh.BBH:
-        return bbh.subtask(path)
+    if layout.name == "bbh":
+        return _subtask(path)
     names = {"", layout.name, *(alias for alias, name in ALIASES.items() if name == layout.name)}
     shipped = _SPLIT_WORDS.sub("", path.stem.lower()) in {name.replace("-", "") for name in names}
     return layout.name if shipped and layout is not table.TABLE else path.stem
+
+
+def _subtask(file: Path) -> str:
+    """BBH's makers name the file for it, and the hub the folder."""
+    return file.parent.name if file.stem.startswith("test-") else file.stem
 
 
 def _without_blank_golds(problems: list[Problem]) -> list[Problem]:

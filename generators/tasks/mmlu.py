@@ -1,4 +1,4 @@
-"""MMLU: a headerless CSV file per subject from its makers, or one table on the hub."""
+"""MMLU as its makers ship it: a CSV file for each subject, with no header."""
 
 import re
 from collections.abc import Iterator
@@ -6,20 +6,9 @@ from itertools import dropwhile
 from pathlib import Path
 
 from mad_store.generators.inputs.tabular import Rows, read_cells
-from mad_store.generators.tasks import table
-from mad_store.generators.tasks.base import Layout
 from mad_store.schemas.errors import MadError
 
-ROLE = "You are a scholar of the sciences, the humanities and the professions. You weigh every option."
 SUBJECT_FILE = re.compile(r"(.+)_(?:test|val|dev)")
-
-MMLU = Layout(
-    "mmlu",
-    ROLE,
-    {"question", "subject", "choices", "answer"},
-    table.read,
-    ("cais/mmlu", "all/test-00000-of-00001.parquet"),
-)
 
 
 def fits(row: list[str]) -> bool:

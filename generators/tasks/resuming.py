@@ -5,17 +5,16 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from mad_store.generators.tasks.answer_keys import ARC, COMMONSENSEQA
 from mad_store.generators.tasks.base import Task
-from mad_store.generators.tasks.competition import MATH_500
-from mad_store.generators.tasks.strategyqa import STRATEGYQA
+from mad_store.generators.tasks.benchmarks import BENCHMARKS
 from mad_store.generators.tasks.table import PASSAGES, TABLE
 from mad_store.schemas.events import ProblemPosed, RunStarted
 
 log = logging.getLogger(__name__)
 
 # That release took these benchmarks' files for another layout.
-_ROLE_THEN = {ARC.role: COMMONSENSEQA.role, MATH_500.role: TABLE.role, STRATEGYQA.role: TABLE.role}
+_ROLE_THEN = {BENCHMARKS[name].role: TABLE.role for name in ("math-500", "strategyqa")}
+_ROLE_THEN[BENCHMARKS["arc"].role] = BENCHMARKS["commonsenseqa"].role
 
 
 def as_begun(task: Task, run: RunStarted, stored: Iterable[ProblemPosed]) -> Task:

@@ -63,4 +63,4 @@ def read(row: Row, _seed: int) -> Problem:
     )
 
 
-TABLE = Layout("table", ROLE, set(), read, sign=lambda row: any(column in row for column in QUESTIONS))
+TABLE = Layout("table", ROLE, "", read, sign=lambda row: any(column in row for column in QUESTIONS))
