@@ -7,7 +7,7 @@ from mad_store.schemas.events import TurnTaken
 RUN_COLUMNS = {
     **dict.fromkeys(("run", "task", "protocol", "agents", "rounds")),
     "model": "The distinct models in seat order, joined by `+`.",
-    "team": "The roster in sorted order and lowest terms: `a+a+b` for AAB in any order, and for its control.",
+    "team": "The models, sorted and in their lowest ratio, so that a debate and its control match: `a+a+b`.",
     "status": "`complete` or `partial`.",
     "tags": "The tags, as in `tags['arm']`.",
     "problems": "The number of problems posed.",
@@ -19,11 +19,11 @@ RUN_COLUMNS = {
     "context": "The smallest window of any seat.",
     **dict.fromkeys(("seed", "problem_seed", "engine", "engine_version", "source")),
     "parser": "The reading that `mad reparse` put in force, if any.",
-    "planned_turns": "The turns that it will have, if that was known at the start.",
-    "ragged": "It is complete, yet some problems have fewer rounds or seats.",
+    "planned_turns": "The number of turns planned, if that was known at the start.",
+    "ragged": "The run is complete, but some problems have fewer rounds or seats.",
     **dict.fromkeys(("irregular", "parent", "change")),
-    "assembled": "It is an ensemble of other runs' turns.",
-    "live": "A writer has it open, or crashed while it did.",
+    "assembled": "The run is an ensemble of other runs' turns.",
+    "live": "A process is writing the run, or crashed while writing it.",
     **dict.fromkeys(("templates", "settings")),
 }
 """The columns of `runs`. Those without a description are fields of RunStarted."""

@@ -16,14 +16,14 @@ def doc(text: str) -> Meta:
 Run = Annotated[str, doc("The run's name.")]
 ProblemId = Annotated[str, doc("The id that the source gave the problem.")]
 ProblemKey = Annotated[str, doc("A hash of the question and its options, by which runs are paired.")]
-Agent = Annotated[int, doc("The seat in speaking order, from 0.")]
+Agent = Annotated[int, doc("The seat's number in speaking order, from 0.")]
 Round = Annotated[int, doc("The round, from 1.")]
-Step = Annotated[int, doc("How many turns the seat had already taken in this round.")]
+Step = Annotated[int, doc("How many turns the agent had already taken in this round.")]
 Role = Annotated[str, doc("`debater`, `judge`, or another word of the protocol's.")]
 Model = Annotated[str | None, doc("The model's name.")]
 Persona = Annotated[str | None, doc("The persona's name, or its text if it has none.")]
 Temperature = Annotated[float | None, doc("The sampling temperature.")]
-Answer = Annotated[str | None, doc("A capital letter, a number, or the one form that equal answers share.")]
+Answer = Annotated[str | None, doc("The parsed answer in its normal form, or NULL if there is none.")]
 Correct = Annotated[bool | None, doc("False if nothing parsed; NULL if the problem has no gold.")]
 Parser = Annotated[str, doc("The name and version of the parser that read the answer.")]
 How = Annotated[str | None, doc("The name of the pattern that found the answer.")]
@@ -54,9 +54,9 @@ class Seat(Struct, frozen=True, kw_only=True):
     top_p: Annotated[float | None, doc("The nucleus-sampling bound.")] = None
     max_tokens: Annotated[int | None, doc("The cap on generated tokens.")] = None
     context: Annotated[int | None, doc("The window, in tokens.")] = None
-    source_run: Annotated[str | None, doc("In an assembled ensemble, the run that lends its turns.")] = None
-    source_agent: Annotated[int | None, doc("The lending run's seat.")] = None
-    source_round: Annotated[int | None, doc("The lending run's round.")] = None
+    source_run: Annotated[str | None, doc("In an ensemble, the run that this seat's turns come from.")] = None
+    source_agent: Annotated[int | None, doc("The seat in that run.")] = None
+    source_round: Annotated[int | None, doc("The round in that run.")] = None
     role: Role = DEBATER
     label: Annotated[str | None, doc("The model's alias in a study file.")] = None
     options: Annotated[str | None, doc("Engine options that shape a reply, as JSON without secrets.")] = None
@@ -68,7 +68,7 @@ class RunStarted(Struct, frozen=True, kw_only=True):
 
     run: Run
     task: Annotated[str | None, doc("The task's name.")] = None
-    protocol: Annotated[str, doc("Who sees whom.")]
+    protocol: Annotated[str, doc("The protocol's name.")]
     rule: Annotated[str, doc("The default voting rule.")]
     agents: Annotated[int, doc("The number of debaters: the seats that cast ballots.")]
     rounds: Annotated[int, doc("The most rounds that a problem has.")]
@@ -79,18 +79,18 @@ class RunStarted(Struct, frozen=True, kw_only=True):
     templates: Annotated[dict[str, str], doc("The prompt templates, by name.")] = {}
     settings: Annotated[dict[str, str], doc("Any other setting that shaped the turns.")] = {}
     engine: Annotated[str | None, doc("The engine that generated the turns.")] = None
-    engine_version: Annotated[str | None, doc("Its version when the run started.")] = None
+    engine_version: Annotated[str | None, doc("The engine's version when the run started.")] = None
     source: Annotated[str | None, doc("The format that the run was imported from.")] = None
     salt: Annotated[str | None, doc("The aliases that enter its seeds, where a model has several.")] = None
     irregular: Annotated[
-        bool, doc("A problem may end early, or hold other turns than one ballot per debater and round.")
+        bool, doc("Problems may end early, or have turns besides one ballot per debater and round.")
     ] = False
-    parent: Annotated[str | None, doc("The run that it is a fork of.")] = None
+    parent: Annotated[str | None, doc("For a fork, the run that it was forked from.")] = None
     change: Annotated[str | None, doc("What the fork changed, or `control` for its control.")] = None
 
 
 class ProblemPosed(Struct, frozen=True, kw_only=True):
-    """A problem as one run met it. One per run and problem."""
+    """A problem as one run posed it. One per run and problem."""
 
     run: Run
     problem: ProblemId
@@ -117,7 +117,7 @@ class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):
     round: Round
     step: Step = 0
     role: Role = DEBATER
-    ballot: Annotated[bool, doc("Its answer is its seat's ballot in this round.")] = True
+    ballot: Annotated[bool, doc("The turn's answer is voted on.")] = True
     model: Model = None
     persona: Persona = None
     temperature: Temperature = None
@@ -125,7 +125,7 @@ class TurnTaken(Struct, frozen=True, kw_only=True, gc=False):
     correct: Correct = None
     parser: Parser
     how: How = None
-    unaided: Annotated[bool, doc("It saw no other agent; of a solo run, the last round alone.")]
+    unaided: Annotated[bool, doc("The turn saw no other agent. In a solo run, only the last round counts.")]
     overflow: Annotated[bool | None, doc("The prompt did not fit, or the window ended the text.")] = None
     truncated: Annotated[bool | None, doc("The cap, or a server's filter, ended the text.")] = None
     empty: Annotated[bool, doc("The completion is blank.")]
@@ -163,7 +163,7 @@ class TurnParsed(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class ProblemEnded(Struct, frozen=True, kw_only=True, gc=False):
-    """A problem of an irregular run has all its turns. One per run and problem."""
+    """Marks a problem of an irregular run as finished. One per run and problem."""
 
     run: Run
     problem: ProblemId
@@ -187,7 +187,7 @@ class TurnLabelled(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class ClaimJudged(Struct, frozen=True, kw_only=True, gc=False):
-    """One judge's label for one claim. One per run, problem, agent, judge, direction and position."""
+    """One judge's verdict on one claim. One per run, problem, agent, judge, direction and position."""
 
     run: Run
     problem: ProblemId
@@ -207,7 +207,7 @@ class ClaimJudged(Struct, frozen=True, kw_only=True, gc=False):
 
 
 class RunAmended(Struct, frozen=True, kw_only=True):
-    """A run's life after its start. Of the events with one run, kind and key, the latest holds."""
+    """A later change to a run. Of the changes with the same run, kind and key, the latest holds."""
 
     run: Run
     kind: Annotated[
