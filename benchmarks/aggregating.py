@@ -3,21 +3,21 @@
 import itertools
 import json
 import random
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import DATA, WORK, Row, call
+from benchmarks.inputs import DATA, kept, scratch, size
+from benchmarks.measure import call, in_turn
+from benchmarks.rows import Row
 from mad_store import Store
 
 SKILLS = np.linspace(0.3, 0.8, 10)
-PROBLEMS = 100_000
-ERROR = 0.0005
+PROBLEMS = size(100_000, 1000)
+ERROR = size(0.0005, 0.005)
 """The standard error at which a sampled curve is within 0.2 points."""
 
 
@@ -31,43 +31,40 @@ def crowd() -> pd.DataFrame:
     return pd.DataFrame({"problem": problem, "agent": agent, "gold": letters[gold], "label": letters[answer]})
 
 
-def crowd_store(ballots: pd.DataFrame) -> Store:
-    """It is kept between benchmarks."""
-    store = Store(WORK / "crowd.mad")
-    if not store.path.exists():
+def crowd_store() -> Store:
+    def write(path: Path) -> None:
+        ballots = crowd()
         turns = ballots.drop(columns="label").assign(
             round=1, completion="Answer: " + ballots["label"], model="m" + ballots["agent"].astype(str)
         )
-        with tempfile.TemporaryDirectory() as folder:
-            turns.to_parquet(file := Path(folder, "crowd.parquet"))
-            store.import_(file)
-    return store
+        turns.to_parquet(file := path.with_suffix(".parquet"))
+        Store(path).import_(file)
+
+    return Store(kept("crowd.mad", write))
 
 
 def dawid_skene() -> Iterator[Row]:
     from crowdkit.aggregation import OneCoinDawidSkene
 
-    ballots = crowd()
-    store = crowd_store(ballots)
-    ours = call(lambda: store.vote(rule="dawid-skene", options=4, by_problem=True).to_pyarrow(), 5)
-    named = ballots.rename(columns={"problem": "task", "agent": "worker"})
+    store, ballots = crowd_store(), crowd().rename(columns={"problem": "task", "agent": "worker"})
 
-    def skills(steps: int) -> np.ndarray:
-        return OneCoinDawidSkene(n_iter=steps, tol=-np.inf).fit(named).skills_.to_numpy()
+    def stepping(steps: int) -> OneCoinDawidSkene:
+        return OneCoinDawidSkene(n_iter=steps, tol=-np.inf)
 
-    fits = itertools.pairwise(map(skills, itertools.count(1)))
+    fits = itertools.pairwise(stepping(steps).fit(ballots).skills_ for steps in itertools.count(1))
     steps = next(step for step, (a, b) in enumerate(fits, 2) if abs(a - b).max() < 1e-6)
-    for against, model in (
-        ("crowd-kit's one-coin model, at its defaults", OneCoinDawidSkene()),
-        (
-            f"the same, until no skill moves by 1e-6 ({steps} steps)",
-            OneCoinDawidSkene(n_iter=steps, tol=-np.inf),
-        ),
-    ):
-        theirs = call(partial(model.fit_predict, named), 2)
+    models = {
+        "crowd-kit's one-coin model, at its defaults": OneCoinDawidSkene(),
+        f"the same, until no skill moves by 1e-6 ({steps} steps)": stepping(steps),
+    }
+    ours, *others = in_turn(
+        call(lambda: store.vote(rule="dawid-skene", options=4, by_problem=True).to_pyarrow()),
+        *(call(model.fit_predict, ballots) for model in models.values()),
+    )
+    for against, theirs in zip(models, others, strict=True):
         # crowd-kit also learns how common each answer is, which settles a few near ties otherwise.
         assert (theirs.result.sort_index().to_numpy() == ours.result["answer"].to_numpy()).mean() > 0.99
-        yield Row("`dawid-skene` on 1M ballots", ours.seconds, against, theirs.seconds, faster=10)
+        yield Row("`dawid-skene` on 1M ballots", ours, against, theirs, faster=10)
 
 
 def sampled_curve(problems: list[tuple[list[str | None], str]], ks: list[int]) -> list[float]:
@@ -91,24 +88,22 @@ def sampled_curve(problems: list[tuple[list[str | None], str]], ks: list[int]) -
     return curve
 
 
-def curve() -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder, "esc.mad"))
+def curve() -> Iterator[Row]:
+    with scratch() as folder:
+        store = Store(folder / "esc.mad")
         file = DATA / "completions/esc/last_letters_T0.7.jsonl"
         store.import_(file, columns={"completion": "generated_answer", "gold": "answer"})
         ks = list(range(1, len(json.loads(file.read_text().partition("\n")[0])["generated_answer"]) + 1))
-        ours = call(lambda: store.curve(k=ks).accuracy.to_list())
+        [ours] = in_turn(call(lambda: store.curve(k=ks).accuracy.to_list()))
         listed = """
             select list(replace(answer, ' ', '')), gold
             from turns join problems using (problem_key) group by problem, gold order by problem
         """
         problems = [tuple(row.values()) for row in store.sql(listed).to_pyarrow().to_pylist()]
-    loop = call(lambda: sampled_curve(problems, ks), 1)
+    loop = call(sampled_curve, problems, ks)()
     assert np.allclose(ours.result, loop.result, rtol=0, atol=4 * ERROR)
-    work = "maj@k of 500 × 40 samples, for every k"
-    return Row(work, ours.seconds, "a Python loop, to within 0.2 points", loop.seconds, faster=10)
+    work = "maj@k of 500 × 40 real samples, for every k"
+    yield Row(work, ours, "a Python loop that samples to within 0.2 points", loop, faster=10)
 
 
-def run() -> Iterator[Row]:
-    yield curve()
-    yield from dawid_skene()
+PARTS = (curve, dawid_skene)

@@ -1,61 +1,78 @@
-"""The analyses beside the vote, on 5,500 runs: against one hand-written vote, and against release 0.2.0.
-
-For the second, `MAD_RELEASED` names the Python of an environment that has 0.2.0 installed.
-"""
+"""Analyses of the grid against the last release, and the memory of the heaviest."""
 
 import json
 import math
-import os
-import sys
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 from benchmarks import grid
-from benchmarks.commands import CONTROL, DEBATE
-from benchmarks.measure import Row, process, timed_row
-from benchmarks.revote import PER_RUN_FILES
+from benchmarks.grid import CONTROL, DEBATE, Shape
+from benchmarks.inputs import RELEASE, ROOT, released, size
+from benchmarks.measure import Timed, apart, call, in_turn, mad_json
+from benchmarks.rows import GB, Row
+from mad_store import Store
 
-AGAINST_A_VOTE = ("flips", "rounds", "audit", "measure", "measure --metric turn_accuracy --by arm,round")
-AGAINST_THE_RELEASE = (
+TESTS = (
     "compare arm=control arm=debate --pair model,task,repeat",
     "summary --pair model,repeat",
     "trend rounds --within model,task,repeat",
 )
+HEAVY = (
+    'fit "correct ~ round"',
+    'fit "correct ~ arm + round + (1|problem)"',
+    'fit "words ~ round + (1|task)"',
+    'vote --weight "completion_tokens / sum(completion_tokens) OVER (PARTITION BY vote)"',
+    'vote --weight "completion_tokens / avg(completion_tokens) OVER ()"',
+    "vote --parser source",
+    "vote --rule accuracy --calibrate arm=control",
+    "vote --rule dawid-skene",
+    "measure --metric conformity",
+    "influence --adoption",
+)
+CROWDED = Shape(1, problems=40, agents=size(300, 10))
 
-BY_HAND = "import duckdb, sys; print(duckdb.sql(sys.argv[1]).fetchall())"
-OPEN_STORE_DIFF = """
-import sys, timeit
-from mad_store import Store
-store = Store(sys.argv[1])
-print(min(timeit.repeat(lambda: store.diff(*sys.argv[2:]).to_pyarrow(), number=1, repeat=6)))
-"""
+
+def _stores() -> list[tuple[Path, Path]]:
+    return [(grid.store(tree=tree), tree) for tree in (ROOT, released())]
 
 
-def _agree(ours: str, theirs: str) -> bool:
+def _agree(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> bool:
     return all(
         math.isclose(row[name], value, abs_tol=1e-9) if isinstance(value, float) else row[name] == value
-        for row, released in zip(json.loads(ours), json.loads(theirs), strict=True)
-        for name, value in released.items()
+        for row, before in zip(ours, theirs, strict=True)
+        for name, value in before.items()
     )
 
 
-def run() -> Iterator[Row]:
-    store = grid.store(grid.PAPER)
+def tests() -> Iterator[Row]:
+    for command in TESTS:
+        now, then = in_turn(*(mad_json(command, store, tree) for store, tree in _stores()), passes=2)
+        assert _agree(json.loads(now.result), json.loads(then.result)), command
+        yield Row(f"`mad {command.split()[0]}`", now, RELEASE, then, faster=2, peak=GB)
 
-    def mad(python: str, command: str) -> list[object]:
-        return [python, "-P", "-m", "mad_store", *command.split(), "--store", store, "--format", "json"]
 
-    by_hand = process([sys.executable, "-c", BY_HAND, PER_RUN_FILES.format(folder=grid.files(grid.PAPER))])
-    for command in AGAINST_A_VOTE:
-        ours = process(mad(sys.executable, command))
-        yield timed_row(f"`mad {command}`", ours, "a vote in DuckDB over a file per run", by_hand, within=1)
-    if not (released := os.environ.get("MAD_RELEASED")):
-        return
-    for command in AGAINST_THE_RELEASE:
-        ours, theirs = (process(mad(python, command)) for python in (sys.executable, released))
-        assert _agree(ours.result, theirs.result), command
-        yield timed_row(f"`mad {command.split()[0]}`", ours, "0.2.0", theirs, faster=2)
-    ours_s, theirs_s = (
-        float(process([python, "-P", "-c", OPEN_STORE_DIFF, store, CONTROL, DEBATE], 1).result)
-        for python in (sys.executable, released)
-    )
-    yield Row("`Store.diff` of two runs, in an open store", ours_s, "0.2.0", theirs_s, faster=3)
+def repeated(store: Path, method: str, arguments: tuple, keywords: dict[str, str], column: str) -> Timed:
+    asked = getattr(Store(store), method)
+    return in_turn(call(lambda: asked(*arguments, **keywords).to_pyarrow()[column].to_pylist()), passes=6)[0]
+
+
+def open_store() -> Iterator[Row]:
+    for work, *asked in (
+        ("`Store.vote` of two runs", "vote", ([CONTROL, DEBATE],), {}, "correct"),
+        ("the same by `log-odds`", "vote", ([CONTROL, DEBATE],), {"rule": "log-odds"}, "correct"),
+        ("`Store.diff` of two runs", "diff", (CONTROL, DEBATE), {}, "fixed"),
+    ):
+        now, then = (apart(repeated, store, *asked, tree=tree)() for store, tree in _stores())
+        assert now.result == then.result, work
+        yield Row(f"{work}, in an open store", now, RELEASE, then, faster=3)
+
+
+def memory() -> Iterator[Row]:
+    for command in HEAVY:
+        yield Row(f"`mad {command}`", mad_json(command, grid.store())(), peak=GB)
+    crowded = mad_json("influence --adoption", grid.store(CROWDED))()
+    yield Row(f"the same, on {CROWDED.problems} problems with {CROWDED.agents} agents", crowded, peak=GB)
+
+
+PARTS = (tests, open_store, memory)

@@ -1,27 +1,30 @@
-"""Every command on a store, through the CLI and Python, on several sizes and odd shapes."""
+"""Every command through the CLI and Python, and every view through SQL, on small, large and odd stores."""
 
-import contextlib
 import json
 import math
-import os
-import shutil
+import traceback
 from collections import Counter
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow.parquet as pq
 
-from benchmarks import grid, shapes
-from benchmarks.grid import Shape
-from benchmarks.measure import WORK, call, process
+from benchmarks import grid, shapes, viewer
+from benchmarks.grid import CONTROL, DEBATE, Shape
+from benchmarks.inputs import ROOT, copied, kept, scratch, size
+from benchmarks.measure import MAD, call, process
+from benchmarks.rows import FAILED, header, line
 from mad_store import Store
+from tests.servers import MockServer
 
-DEBATE, CONTROL = "task0-model00-debate-0", "task0-model00-control-0"
-ONE_RUN = WORK / "one-more.parquet"
-SIZES = (10, 550, 5500)
+SLOW = 4
+"""The seconds past which a command is not repeated as a method, which would save only the start."""
+LIMIT = 180
+"""The seconds after which a command is stopped, and counts as failed."""
+SIZES = (10, grid.PAPER.runs)
 
 
 class Call(NamedTuple):
@@ -32,66 +35,85 @@ class Call(NamedTuple):
     keywords: dict[str, Any] = {}  # noqa: RUF012
     detail: str = ""
     writes: bool = False
+    screen: bool = False
+    """The command draws its usual screen, where others print JSON."""
 
     def command(self) -> list[object]:
-        words = [grid.MAD, self.name.removesuffix("_"), *self.arguments]
+        words = [self.name.removesuffix("_"), *self.arguments]
         for key, value in self.keywords.items():
             if isinstance(value, dict):
                 words += [f"--{key.removesuffix('s')}={name}={text}" for name, text in value.items()]
             else:
-                flag = f"--{key.replace('_', '-')}"
+                flag = f"--{key.removesuffix('s' if key == 'models' else '_').replace('_', '-')}"
                 words += (
                     [flag] if value is True else [flag, ",".join(value) if type(value) is list else value]
                 )
-        return words + ([] if "output" in self.keywords else ["--format", "json"])
+        return words + ["--format", "json"] * self.prints_rows
+
+    @property
+    def prints_rows(self) -> bool:
+        return not self.screen and "output" not in self.keywords
 
 
-CALLS = [
-    Call("runs"),
-    Call("show", (DEBATE, "1"), detail="one problem"),
-    Call("diff", (CONTROL, DEBATE)),
-    Call("vote"),
-    Call("vote", (), {"rule": "log-odds"}, "by log-odds"),
-    *map(Call, ("curve", "stopping", "flips", "rounds", "audit", "cost")),
-    Call("compare", ("arm=control", "arm=debate"), {"pair": ["model", "task", "repeat"]}),
-    Call("trend", ("rounds",), {"within": ["model", "task", "repeat"]}),
-    Call("summary", (), {"pair": ["model", "repeat"]}),
-    Call("fit", ("accuracy ~ arm + (1|task)",)),
-    Call("report", (), {"output": WORK / "report.html"}),
-    Call("export", (DEBATE,), {"output": WORK / "export.parquet"}, "one run"),
-    Call("sql", ("SELECT model, avg(correct::INT) FROM turns GROUP BY model",), detail="on `turns`"),
-    Call("sql", ("SELECT run, avg(correct::INT) FROM votes WHERE final GROUP BY run",), detail="on `votes`"),
-    Call("sql", ("SELECT kind, count(*) FROM flips GROUP BY kind",), detail="on `flips`"),
-    Call("verify"),
-    Call("tag", ("*",), {"tags": {"checked": "yes"}}, "every run", writes=True),
-    Call("retract", (DEBATE,), {}, "one run", writes=True),
-    Call("assemble", (CONTROL,), {"name": "trio", "agents": 3}, writes=True),
-    Call("reparse", (DEBATE,), {"name": "again"}, "one run", writes=True),
-    Call("import_", (ONE_RUN,), {}, "900 turns", writes=True),
-    Call("example", detail="(a merge)", writes=True),
-    Call("compact", writes=True),
-]
-ORDER_CALLS = [
-    *(Call(name, ("protocol=sequential",), detail="sequential") for name in ("influence", "rescue", "flips")),
-    Call("teams", ("task=task0,repeat=0",), {"by_model": True, "triples": 0, "quads": 0}, "of one task"),
-]
+def sql(on: str, query: str) -> Call:
+    return Call("sql", (query,), detail=f"on {on}")
 
 
-@cache
-def _opened(path: Path) -> Store:
-    store = Store(path)
-    store.runs().to_pyarrow()
-    return store
+def reading(folder: Path) -> list[Call]:
+    exports = [{"output": folder / f"turns.{kind}"} for kind in ("parquet", "jsonl", "csv")]
+    return [
+        Call("runs"),
+        Call("show", (DEBATE, "1"), detail="one problem", screen=True),
+        Call("diff", (CONTROL, DEBATE), screen=True),
+        Call("view", detail="to a first transcript"),
+        Call("vote"),
+        Call("vote", (), {"rule": "log-odds"}, "by `log-odds`"),
+        *map(Call, ("curve", "stopping", "measure", "flips", "rounds", "audit", "cost")),
+        Call("compare", ("arm=control", "arm=debate"), {"pair": ["model", "task", "repeat"]}),
+        Call("trend", ("rounds",), {"within": ["model", "task", "repeat"]}),
+        Call("summary", (), {"pair": ["model", "repeat"]}),
+        Call("fit", ("correct ~ arm",)),
+        Call("report", (), {"output": folder / "report.html"}),
+        *(Call("export", (DEBATE,), asked, f"one run as `{asked['output'].suffix}`") for asked in exports),
+        Call("export", (DEBATE,), {"output": folder / "du.json", "to": "du"}, "one run as Du et al.'s JSON"),
+        sql("`turns`", "SELECT model, avg(correct::INT) FROM turns GROUP BY model"),
+        sql("`votes`", "SELECT run, avg(correct::INT) FROM votes WHERE final GROUP BY run"),
+        sql("`flips`", "SELECT kind, count(*) FROM flips GROUP BY kind"),
+        sql("`problems`", "SELECT count(DISTINCT gold) FROM problems"),
+    ]
 
 
-@contextlib.contextmanager
-def _scratch(path: Path, *, writes: bool) -> Iterator[Path]:
-    """The store, or a copy of it to write to. Stored files never change, so links will do."""
-    copy = WORK / "scratch.mad"
-    try:
-        yield shutil.copytree(path, copy, copy_function=os.link) if writes else path
-    finally:
-        shutil.rmtree(copy, ignore_errors=True)
+def writing(url: str) -> list[Call]:
+    """Each finds the store as those before it left it."""
+    one_run = kept(
+        "one-more.parquet", lambda path: pq.write_table(next(grid.runs(Shape(1))).drop_columns("run"), path)
+    )
+    labeller = f"{ROOT / 'benchmarks' / 'own.py'}:parity"
+    served = {"base_url": url, "context": 10**6}
+    judge = {"name": "judged", "judge": "mock", "where": "problem IN ('0', '1', '2', '3')", **served}
+    debate = {"name": "new", "models": "mock", "task": "arithmetic", "limit": 10, **served}
+    return [
+        Call("compact", writes=True),
+        Call("label", (DEBATE,), {"name": "odd", "function": labeller}, "one run", writes=True),
+        Call(
+            "label",
+            (DEBATE,),
+            {"name": "opens_odd", "function": labeller, "round": 1},
+            "one round of it",
+            writes=True,
+        ),
+        Call("agreement", ("odd", "opens_odd")),
+        sql("a label", "SELECT odd, count(*) FROM turns GROUP BY odd"),
+        Call("fork", (DEBATE,), judge, "with a judge on 4 problems", writes=True),
+        Call("effect", ("judged",)),
+        Call("run", (), debate, "90 turns", writes=True),
+        Call("reparse", (DEBATE,), {"name": "again"}, "one run", writes=True),
+        Call("assemble", (CONTROL,), {"name": "trio", "agents": 3}, writes=True),
+        Call("import_", (one_run,), {}, "900 turns", writes=True),
+        Call("example", detail="(a merge)", writes=True),
+        Call("tag", ("*",), {"tags": {"checked": "yes"}}, "every run", writes=True),
+        Call("retract", (DEBATE,), {}, "one run", writes=True),
+    ]
 
 
 def _totals(rows: list[dict[str, Any]]) -> Counter[str]:
@@ -102,47 +124,89 @@ def _totals(rows: list[dict[str, Any]]) -> Counter[str]:
     return totals
 
 
-def _cell(path: Path, asked: Call) -> str:
-    if asked.name == "fit" and _opened(path).runs().count().execute() == 2:
-        return "too few runs"
-    with _scratch(path, writes=asked.writes) as store:
-        command = process([*asked.command(), "--store", store], 1)
+def _opened(path: Path) -> Store:
+    (store := Store(path)).runs().to_pyarrow()
+    return store
 
-    with _scratch(path, writes=asked.writes) as store:
-        method = getattr(Store(store) if asked.writes else _opened(store), asked.name)
 
-        def python() -> Any:
-            result = method(*asked.arguments, **asked.keywords)
-            return result.to_pyarrow() if hasattr(result, "to_pyarrow") else result
+def _fetch(store: Store, asked: Call) -> Any:
+    result = getattr(store, asked.name)(*asked.arguments, **asked.keywords)
+    return result.to_pyarrow() if hasattr(result, "to_pyarrow") else result
 
-        timed = call(python, 1)
-    if "output" not in asked.keywords:
-        rows = timed.result if isinstance(timed.result, list) else timed.result.to_pylist()
+
+def cell(store: Store, asked: Call) -> str:
+    if asked.name == "view":
+        shown = viewer.to_a_transcript(store.path)
+        return f"{shown.seconds:.1f} / – / {shown.peak_mb:,.0f}"
+    with ExitStack() as stack:
+        before = stack.enter_context(copied(store.path)) if asked.writes else None
+        command = process("timeout", LIMIT, MAD, *asked.command(), "--store", store.path)()
+        if command.seconds > SLOW:
+            return f"{command.seconds:.1f} / – / {command.peak_mb:,.0f}"
+        method = call(_fetch, _opened(before) if before else store, asked)()
+    if asked.prints_rows:
+        rows = method.result if isinstance(method.result, list) else method.result.to_pylist()
         printed, returned = _totals(json.loads(command.result)), _totals(rows)
         assert all(math.isclose(printed[key], returned[key], rel_tol=1e-5) for key in printed | returned), (
             asked
         )
-    return f"{command.seconds:.1f} / {timed.seconds:.1f} / {command.peak_mb:.0f}"
+    return f"{command.seconds:.1f} / {method.seconds:.1f} / {command.peak_mb:,.0f}"
 
 
-def _table(stores: dict[str, Path], calls: list[Call]) -> Iterator[str]:
-    yield f"| command | {' | '.join(stores)} |"
-    yield "|---" * (len(stores) + 1) + "|"
-    for asked in calls:
-        title = f"`{asked.name.removesuffix('_')}` {asked.detail}".strip()
-        yield f"| {title} | {' | '.join(_cell(path, asked) for path in stores.values())} |"
+def table(paths: dict[str, Path], calls: list[Call]) -> Iterator[str]:
+    """A cell that fails does not stop the others."""
+    failed = []
+
+    def attempt(store: Store, asked: Call) -> str:
+        try:
+            return cell(store, asked)
+        except Exception:
+            traceback.print_exc()
+            failed.append(asked.name)
+            return FAILED
+
+    with ExitStack() as stack:
+        stores = [_opened(stack.enter_context(copied(path))) for path in paths.values()]
+        yield "\n" + header("command", *paths)
+        for asked in calls:
+            title = f"`{asked.name.removesuffix('_')}` {asked.detail}".strip()
+            yield line([title, *(attempt(store, asked) for store in stores)])
+    if failed:
+        raise RuntimeError(f"These commands failed: {', '.join(failed)}.")
 
 
-def table() -> Iterator[str]:
-    yield "Seconds for the command / seconds for the method of an open `Store` / the command's peak MB.\n"
-    pq.write_table(next(grid.runs(Shape(1))).drop_columns("run"), ONE_RUN)
-    stores = {f"{runs:,} runs": grid.store(Shape(runs)) for runs in SIZES} | {
-        "7 × 5": grid.store(Shape(100, agents=7, rounds=5)),
-        "long turns": grid.store(Shape(10, problems=20, texts=143)),
-        "long runs": grid.store(Shape(2, problems=100_000, texts=0)),
-        "journals": shapes.journals(Shape(2000, problems=4)),
+def by_size(build: Callable[[int], Path]) -> dict[str, Path]:
+    return {f"{runs:,} runs": build(runs) for runs in SIZES}
+
+
+def stores() -> dict[str, Path]:
+    return by_size(lambda runs: grid.store(Shape(runs))) | {
+        "7 × 5": grid.store(Shape(size(100, 2), agents=7, rounds=5)),
+        "long turns": grid.store(grid.LONG_TURNS),
+        "long runs": grid.store(Shape(2, problems=size(100_000, 2000), agents=2, rounds=2, texts=0)),
+        "journals": shapes.journals(Shape(size(2000, 40), problems=4)),
     }
-    yield from _table(stores, CALLS)
-    for build, calls in ((shapes.ordered, ORDER_CALLS), (shapes.judged, [Call("factuality")])):
-        yield ""
-        yield from _table({f"{runs:,} runs": build(runs) for runs in SIZES}, calls)
+
+
+def on_debates() -> Iterator[str]:
+    with scratch() as folder, MockServer(window=10**6) as server:
+        yield from table(stores(), [*reading(folder), *writing(server.url)])
+
+
+def on_teams() -> Iterator[str]:
+    calls = [
+        Call(name, ("protocol=sequential",), detail="of sequential debates")
+        for name in ("influence", "rescue", "flips")
+    ]
+    teams = Call(
+        "teams", ("task=task0,repeat=0",), {"by_model": True, "triples": 0, "quads": 0}, "of one task"
+    )
+    yield from table(by_size(shapes.ordered), [*calls, teams])
+
+
+def on_biographies() -> Iterator[str]:
+    calls = [Call("factuality"), sql("`verdicts`", "SELECT label, count(*) FROM verdicts GROUP BY label")]
+    yield from table(by_size(shapes.judged), calls)
+
+
+PARTS = (on_debates, on_teams, on_biographies)

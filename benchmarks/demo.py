@@ -1,47 +1,45 @@
 """`make demo`'s debate and control on the transformers engine, and its prompts answered greedily."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
-from unittest import mock
 
-from msgspec.structs import replace
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from benchmarks.measure import Row, call
+from benchmarks.inputs import RELEASE, released, scratch, size
+from benchmarks.measure import call, mad
+from benchmarks.rows import Row
 from mad_store import Store
+from mad_store.generators.engines import open_engine
 from mad_store.generators.engines.base import ModelSpec, Request
-from mad_store.generators.engines.batches import ContinuousBatch
 from mad_store.generators.engines.local import cpu_options
-from mad_store.generators.engines.transformers_engine import TransformersEngine
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
-PROBLEMS = int(os.environ.get("MAD_BENCH_PROBLEMS", 20))
-CAP, BATCH = 96, 32
-ON_CPU = {"device": "cpu"}
+PROBLEMS, CAP, BATCH = size(20, 1), size(96, 8), 32
+DEMO = f"""run --model {MODEL} --task arithmetic --limit {PROBLEMS} --agents 3 --rounds 2 --max-tokens {CAP}
+    --control spread --name debate --engine transformers --engine-option device=cpu --store"""
 
 
-def demo(**options: int) -> list[Request]:
-    """Run it, and give the requests that it made."""
-    watched = mock.patch.object(
-        TransformersEngine, "submit", autospec=True, side_effect=TransformersEngine.submit
+def requests_of(store: Store) -> list[Request]:
+    """The prompts that were sent, to be answered greedily."""
+    turns = (
+        turn
+        for run in store.runs().run.to_list()
+        for turn in store.show(run, prompts=True).to_pyarrow().to_pylist()
     )
-    with tempfile.TemporaryDirectory() as folder, watched as submit:
-        settings = {"task": "arithmetic", "limit": PROBLEMS, "agents": 3, "rounds": 2, "max_tokens": CAP}
-        store = Store(Path(folder, "demo.mad"))
-        store.run(
-            models=MODEL, engine="transformers", engine_options=ON_CPU | options, control="spread", **settings
-        )
-    return [made.args[1] for made in submit.call_args_list]
+    return [
+        Request(id=id, messages=turn["messages"], temperature=0, top_p=1, max_tokens=CAP, seed=0)
+        for id, turn in enumerate(turns)
+        if turn["origin"] is None
+    ]
 
 
 def ours(requests: list[Request]) -> dict[int, str]:
     texts: dict[int, str] = {}
-    with closing(TransformersEngine(ModelSpec(name=MODEL, engine_options=ON_CPU))) as engine:
+    with closing(
+        open_engine(ModelSpec(name=MODEL, engine="transformers", engine_options={"device": "cpu"}))
+    ) as engine:
         for request in requests:
-            engine.submit(replace(request, temperature=0))
+            engine.submit(request)
         while len(texts) < len(requests):
             texts |= {reply.id: reply.completion for reply in engine.poll()}
     return texts
@@ -66,20 +64,18 @@ def generate(requests: list[Request]) -> dict[int, str]:
     return texts
 
 
-def run() -> Iterator[Row]:
-    reusing = call(demo, 1)
-    requests = reusing.result
-    with mock.patch.object(ContinuousBatch, "suits", return_value=False):
-        padded = call(lambda: demo(batch_size=BATCH), 1)
-    yield Row(
-        f"the demo, {len(requests)} turns",
-        reusing.seconds,
-        "padded batches, as in 0.2.0",
-        padded.seconds,
-        faster=3,
-    )
-    mine, theirs = call(lambda: ours(requests), 1), call(lambda: generate(requests), 1)
+def demo() -> Iterator[Row]:
+    with scratch() as folder:
+        AutoModelForCausalLM.from_pretrained(MODEL)  # No side pays for the download.
+        now, then = mad(DEMO, folder / "now.mad")(), mad(DEMO, folder / "then.mad", tree=released())()
+        requests = requests_of(Store(folder / "now.mad"))
+        assert len(requests) == len(requests_of(Store(folder / "then.mad")))
+    yield Row(f"the demo's `mad run`, {len(requests)} turns", now, RELEASE, then, faster=3)
+    mine, theirs = call(ours, requests)(), call(generate, requests)()
+    yield Row("its prompts, answered greedily", mine, f"`generate` in batches of {BATCH}", theirs, faster=2)
     # In half precision, rounding that depends on the batch can tip a near tie.
     same = sum(text == theirs.result[id] for id, text in mine.result.items())
-    work = f"its prompts greedily ({same} of {len(requests)} texts the same)"
-    yield Row(work, mine.seconds, f"`generate` in batches of {BATCH}", theirs.seconds, faster=2)
+    yield Row("those answers that are the same on both sides", same, least=len(requests), unit="turns")
+
+
+PARTS = (demo,)

@@ -1,31 +1,33 @@
 """Forks: how often the printed interval is right about simulated agents, and the cost of a large one."""
 
 import re
-import shutil
-import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
 from random import Random
 
 import numpy as np
-import pytest
 from msgspec.structs import replace
 
-from benchmarks.measure import WORK, Row, process
+from benchmarks.inputs import copied, kept, scratch, size
+from benchmarks.instant import answering
+from benchmarks.measure import Timed, apart, call
+from benchmarks.rows import GB, LINEAR, Row
 from mad_store import Store
 from mad_store.analysis.measures.forks import followed
 from mad_store.analysis.stats.significance import Inference, one_way
 from mad_store.db.handle import Handle
 from mad_store.generators.engines.base import Request
 from mad_store.schemas.events import Event
-from tests.scripted import script
 
-STUDIES, PROBLEMS, REPEATS = 1500, 30, 2
+STUDIES, PROBLEMS, REPEATS = size(1500, 5), 30, 2
 COPIES = 0.4
-SIZES = (10_000, 100_000)
+SIZES = size((10_000, 100_000), (10, 100))
 
 
-def agent(copies: float, model: str, request: Request) -> str:
+def agent(copies: float, request: Request) -> str:
     """With this chance it repeats the first speaker. Else it is right (1) half the time, or says 2 or 3.
 
     Its draws depend on the whole prompt, so shared seeds do not make a fork and its control alike.
@@ -35,28 +37,58 @@ def agent(copies: float, model: str, request: Request) -> str:
     return f"Answer: {heard[1] if heard and chance.random() < copies else chance.choice('1123')}"
 
 
-def parent(problems: int, agents: int, reply: Callable[[str, Request], str]) -> Store:
-    """One round of a sequential debate `d`, and `pool`, which holds a wrong turn on each problem."""
-    shutil.rmtree(folder := WORK / "fork", ignore_errors=True)
-    folder.mkdir(parents=True)
-    lines = (f"{at},Question {at}?,1,{at % STUDIES}\n" for at in range(problems))
-    (task := folder / "task.csv").write_text("".join(["id,question,answer,study\n", *lines]))
-    store = Store(folder / "runs.mad")
-    with pytest.MonkeyPatch.context() as patch:
-        script(patch, reply, capacity=256)
-        store.run(models="m", task=task, name="d", protocol="sequential", agents=agents, rounds=1)
-        script(patch, lambda *asked: reply(*asked)[:-1] + "23"[asked[1].seed % 2], capacity=256)
+def wordy(request: Request) -> str:
+    return f"Step {request.seed}. " * 30 + "Answer: 2"
+
+
+def parent(path: Path, problems: int, answer: Callable[[Request], str], **settings: object) -> Store:
+    """A debate `d`, and `pool`, which holds a wrong turn on each problem."""
+    lines = (f"{at},Question {at}?,1,{at % STUDIES},{at // STUDIES}\n" for at in range(problems))
+    (task := path.with_suffix(".csv")).write_text("".join(["id,question,answer,study,place\n", *lines]))
+    store = Store(path)
+    with answering(answer):
+        store.run(models="m", task=task, name="d", **{"protocol": "sequential", "rounds": 1} | settings)
+    with answering(lambda request: answer(request)[:-1] + "23"[request.seed % 2]):
         store.run(models="m", task=task, name="pool", protocol="solo")
     return store
 
 
-def effects(copies: float, where: str | None) -> list[Inference]:
+def generations() -> Iterator[Row]:
+    asked: list[Request] = []
+    with scratch() as folder:
+        store = parent(folder / "runs.mad", PROBLEMS, wordy, protocol="debate", agents=3, rounds=3)
+        with answering(lambda request: asked.append(request) or wordy(request)):
+            # The plant reaches two later rounds of three seats, in the fork and in its control.
+            for work, change, reached in (
+                (
+                    "a planted opening turn",
+                    {"name": "planted", "plant": "0=wrong", "from_": "pool"},
+                    2 * 3 * 2,
+                ),
+                ("an added judge", {"name": "judged", "judge": "m"}, 1),
+            ):
+                asked.clear()
+                store.fork("d", **change)
+                work = f"generated for {work}, in a 3 × 3 debate"
+                yield Row(work, len(asked) / PROBLEMS, least=reached, most=reached, unit="turns a problem")
+
+
+def simulated(copies: float) -> Path:
+    """Agents that ignore each other get twice the problems, since one fork keeps only the wrong ones."""
+    problems = STUDIES * PROBLEMS * (1 if copies else 2)
+    return kept(
+        f"copying-{copies}.mad", lambda path: parent(path, problems, partial(agent, copies), agents=2)
+    )
+
+
+def effects(source: Path, copies: float, where: str | None) -> list[Inference]:
     """One large fork, cut into studies. Each is tested as `mad effect --where` tests the first."""
-    store = parent(STUDIES * PROBLEMS * (2 if where else 1), 2, partial(agent, copies))
-    with pytest.MonkeyPatch.context() as patch:
-        script(patch, partial(agent, copies), capacity=256)
-        store.fork("d", name="f", plant="0=wrong", from_="pool", repeats=REPEATS, where=where)
-    rows = followed(store.scope("fork=f")).select("run", "problem", "value").to_pandas()
+    with copied(source) as path, answering(partial(agent, copies)):
+        (store := Store(path)).fork(
+            "d", name="f", plant="0=wrong", from_="pool", repeats=REPEATS, where=where
+        )
+        rows = followed(store.scope("fork=f")).select("run", "problem", "value").to_pandas()
+        [printed] = store.effect("f", metric="followed", where="study = 0").to_pyarrow().to_pylist()
     rows["value"] = np.where(rows.run.str.endswith("control"), -1.0, 1.0) * rows.value
     rows["repeat"], rows["problem"] = rows.run.str[:3], rows.problem.astype(int)
     pairs = rows.groupby(["problem", "repeat"], as_index=False).value.sum()
@@ -64,29 +96,33 @@ def effects(copies: float, where: str | None) -> list[Inference]:
         one_way(own.value.to_numpy(), own.problem.to_numpy())
         for _, own in pairs.groupby(pairs.problem % STUDIES)
     ]
-    [printed] = store.effect("f", metric="followed", where="study = 0").to_pyarrow().to_pylist()
-    assert (printed["ci_low"], printed["ci_high"], printed["p"]) == pytest.approx(found[0][:3])
+    assert np.allclose([printed["ci_low"], printed["ci_high"], printed["p"]], found[0][:3])
     return found
 
 
-def rejected(where: str | None) -> Row:
-    share = np.mean([one.p is not None and one.p < 0.05 for one in effects(0, where)])
-    work = "False positives, agents that ignore each other" + ", on wrong votes" * bool(where)
-    return Row(work, 100 * share, "the test's level", 5, within=1.4, unit="%")
-
-
-def covered() -> Row:
+def simulations() -> Iterator[Row]:
+    """They are seeded and not timed, so they run side by side."""
+    cases = [(0, f"place < {PROBLEMS}"), (0, "NOT correct"), (COPIES, None)]
+    with ProcessPoolExecutor(len(cases), get_context("spawn")) as pool:
+        jobs = [pool.submit(effects, simulated(copies), copies, where) for copies, where in cases]
+        ignoring, picked, copying = (job.result() for job in jobs)
+    for work, found in (
+        ("false positives on `followed`, where agents ignore each other", ignoring),
+        ("the same, on problems that the parent got wrong", picked),
+    ):
+        share = np.mean([one.p is not None and one.p < 0.05 for one in found])
+        yield Row(f"{work} ({len(found):,} studies)", 100 * share, most=7, unit="%")
     truth = COPIES * (1 - 1 / 4)  # A quarter of the time, the control's first speaker says the same.
-    found = effects(COPIES, None)
-    share = np.mean([one.p is not None and one.ci_low <= truth <= one.ci_high for one in found])
-    return Row("Intervals that cover the true effect", 100 * share, "their level", 95, unit="%")
+    share = np.mean([one.p is not None and one.ci_low <= truth <= one.ci_high for one in copying])
+    work = f"95% intervals that cover the true effect, where agents copy {COPIES:.0%} of the time"
+    yield Row(f"{work} ({len(copying):,} studies)", 100 * share, least=93, most=97, unit="%")
 
 
-def multiplied(one: Store, problems: int) -> Store:
+def multiplied(problems: int) -> Path:
     """A store of one problem, many times over. Generating it would take longer than forking it."""
-    source, large = Handle(one.path), Handle(one.path.with_name("large.mad"))
 
-    def events() -> Iterator[Event]:
+    def events(one: Path) -> Iterator[Event]:
+        source = Handle(parent(one, 1, wordy, agents=3).path)
         for run in ("d", "pool"):
             [start], [posed], turns = (list(source.events(t, [run])) for t in ("runs", "problems", "turns"))
             yield replace(start, planned=problems)
@@ -95,28 +131,22 @@ def multiplied(one: Store, problems: int) -> Store:
                 yield replace(posed, position=at, **own)
                 yield from (replace(turn, completion=f"{at}. {turn.completion}", **own) for turn in turns)
 
-    large.ingest(events())
-    return Store(large.path)
+    return kept(f"parent-{problems}.mad", lambda path: Handle(path).ingest(events(path.with_name("one.mad"))))
 
 
-def scale() -> Row:
+def forking(source: Path) -> Timed:
     """The plant goes to the last of three speakers, so there is only planning and copying."""
-    timings = []
-    for problems in SIZES:
-        store = multiplied(
-            parent(1, 3, lambda *asked: f"Step {asked[1].seed}. " * 30 + "Answer: 2"), problems
-        )
-        timings.append(process([sys.executable, "-m", "benchmarks.forks", store.path], 1))
-    small, large = timings
-    work, against = f"Fork and control of {SIZES[1]:,} problems", f"10 times its time on {SIZES[0]:,}"
-    memory = {"peak_mb": large.peak_mb, "baseline_mb": small.peak_mb}
-    return Row(work, large.seconds, against, 10 * small.seconds, within=1.2, **memory)
+    with copied(source) as path, answering(wordy):
+        return Timed(None, call(Store(path).fork, "d", name="f", plant="2=wrong", from_="pool")().seconds)
 
 
-def run() -> Iterator[Row]:
-    yield from (rejected(None), rejected("NOT correct"), covered(), scale())
+def large() -> Iterator[Row]:
+    tenth, whole = (apart(forking, multiplied(problems))() for problems in SIZES)
+    work, against = (
+        f"plan and copy a fork and its control, {SIZES[1]:,} problems",
+        f"10 times its time on {SIZES[0]:,}",
+    )
+    yield Row(work, whole, against, 10 * tenth.seconds, within=LINEAR, peak=GB)
 
 
-if __name__ == "__main__":
-    script(pytest.MonkeyPatch(), lambda model, request: "Answer: 1", capacity=256)
-    Store(sys.argv[1]).fork("d", name="f", plant="2=wrong", from_="pool")
+PARTS = (generations, simulations, large)

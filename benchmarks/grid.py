@@ -1,7 +1,6 @@
 """A synthetic study of any size, with real questions and real completions, as other tools would keep it."""
 
 import json
-import sys
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -11,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.measure import DATA, WORK, Timed, process
+from benchmarks.inputs import DATA, DEBATES, RELEASE, ROOT, kept, size
+from benchmarks.measure import Side, mad
 
-MAD = Path(sys.executable).with_name("mad")
+DEBATE, CONTROL = "task0-model00-debate-0", "task0-model00-control-0"
 
 
 class Shape(NamedTuple):
@@ -30,22 +30,22 @@ class Shape(NamedTuple):
     def name(self) -> str:
         return "-".join(map(str, self))
 
-    @property
-    def turns(self) -> int:
-        return self.runs * self.problems * self.agents * self.rounds
+
+PAPER, SMALL = Shape(size(5500, 40)), Shape(10)
+LONG_TURNS = Shape(10, problems=size(20, 2), texts=143)
+"""A turn has 40,000 tokens."""
 
 
-PAPER = Shape(5500)
+def real_turns(paths: list[Path] = DEBATES) -> Iterator[str]:
+    """The completions of real debates."""
+    for path in paths:
+        for agents, *_ in json.loads(path.read_text(encoding="utf-8")).values():
+            yield from (said["content"] for agent in agents for said in agent if said["role"] == "assistant")
 
 
 @cache
 def completions() -> list[str]:
-    """The real debates' completions, less those with reasoning blocks."""
-    found = set()
-    for path in sorted((DATA / "debates/slm_multiagent_debate").glob("*.json")):
-        for agents, *_ in json.loads(path.read_text()).values():
-            found |= {said["content"] for agent in agents for said in agent if said["role"] == "assistant"}
-    return sorted(text for text in found if "think>" not in text)
+    return sorted({text for text in real_turns() if "think>" not in text})
 
 
 def runs(shape: Shape) -> Iterator[pa.Table]:
@@ -96,27 +96,23 @@ def runs(shape: Shape) -> Iterator[pa.Table]:
 
 
 def files(shape: Shape) -> Path:
-    """A folder with a Parquet file per run. It is kept between benchmarks."""
-    folder = WORK / f"files-{shape.name}"
-    if not folder.exists():
-        draft = folder.with_suffix(".draft")
-        draft.mkdir(parents=True, exist_ok=True)
+    """A folder with a Parquet file per run."""
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
         for run in runs(shape):
-            pq.write_table(run, draft / f"{run['run'][0]}.parquet", compression="zstd", row_group_size=20_000)
-        draft.rename(folder)
-    return folder
+            pq.write_table(
+                run, folder / f"{run['run'][0]}.parquet", compression="zstd", row_group_size=20_000
+            )
+
+    return kept(f"files-{shape.name}", write)
 
 
-def import_into(store: Path, shape: Shape) -> Timed[str]:
-    return process([MAD, "import", files(shape), "--store", store, "--format", "json"], repeats=1)
+def importing(shape: Shape, into: Path, tree: Path = ROOT) -> Side:
+    return mad("import", files(shape), "--store", into, tree=tree)
 
 
-def location(shape: Shape) -> Path:
-    return WORK / f"store-{shape.name}.mad"
-
-
-def store(shape: Shape) -> Path:
-    """Those files, imported. It is kept between benchmarks."""
-    if not (location(shape) / "store.json").exists():
-        import_into(location(shape), shape)
-    return location(shape)
+def store(shape: Shape = PAPER, tree: Path = ROOT) -> Path:
+    """Those files, imported. Each release reads a store that it wrote itself."""
+    name = f"grid-{shape.name}{'' if tree == ROOT else f'-{RELEASE}'}.mad"
+    return kept(name, lambda path: importing(shape, path, tree)())

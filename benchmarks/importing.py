@@ -1,15 +1,19 @@
 """An Inspect log into a table that can be queried, against Inspect's own `samples_df`."""
 
-import shutil
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measure import DATA, WORK, Row, call, process, timed_row
+from inspect_ai.analysis import SampleColumn, SampleSummary, samples_df
+from inspect_ai.log import read_eval_log, write_eval_log
+
+from benchmarks.inputs import DATA, kept, scratch, size
+from benchmarks.measure import call, in_turn, python
+from benchmarks.rows import Row
 from mad_store import Store
 
-LOG = next((DATA / "logs" / "inspect_demo").glob("*.eval"), Path())
-COPIES = 20
+LOG = next((DATA / "logs" / "inspect_demo").glob("*.eval"))
+COPIES = size(20, 1)
+AGAINST = ("`samples_df` with completions", "`samples_df` of summaries, its default")
 
 # Each side is a whole script, which ends by counting the samples and the right ones.
 OURS = """
@@ -30,48 +34,43 @@ print(len(table), (table.score_choice == "C").sum())
 """
 
 
-def _larger_log() -> Path:
+def whole_process() -> Iterator[Row]:
+    ours, *others = in_turn(python(OURS, LOG), python(THEIRS, LOG, "full"), python(THEIRS, LOG), passes=2)
+    for against, theirs in zip(AGAINST, others, strict=True):
+        assert ours.result.split() == theirs.result.split() == ["285", "223"]
+        yield Row(
+            "an Inspect log of 285 samples into a table, as a whole process", ours, against, theirs, faster=2
+        )
+
+
+def enlarge(path: Path) -> None:
     """The real log's samples many times over, as today's Inspect writes them."""
-    from inspect_ai.log import read_eval_log, write_eval_log
-
-    path = WORK / "importing" / "larger.eval"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        log = read_eval_log(LOG)
-        log.samples = [
-            sample.model_copy(update={"id": place, "uuid": f"sample{place}"})
-            for place, sample in enumerate((log.samples or []) * COPIES, 1)
-        ]
-        write_eval_log(log, path)
-    return path
+    log = read_eval_log(LOG)
+    log.samples = [
+        sample.model_copy(update={"id": place, "uuid": f"sample{place}"})
+        for place, sample in enumerate(log.samples * COPIES, 1)
+    ]
+    write_eval_log(log, path)
 
 
-def _warm(log: Path) -> Iterator[Row]:
-    """Both libraries already imported. The summaries are Inspect's quickest, and hold no completions."""
-    from inspect_ai.analysis import SampleColumn, SampleSummary, samples_df
+def libraries_loaded() -> Iterator[Row]:
+    log = kept("larger.eval", enlarge)
 
     def ours() -> tuple[int, int]:
-        shutil.rmtree(folder := WORK / "importing" / "runs.mad", ignore_errors=True)
-        (store := Store(folder)).import_(log)
-        table = store.turns[["problem", "completion", "correct"]].to_pandas()
+        with scratch() as folder:
+            (store := Store(folder / "runs.mad")).import_(log)
+            table = store.turns[["problem", "completion", "correct"]].to_pandas()
         return len(table), table.correct.sum()
 
-    mine = call(ours)
-    completion = SampleColumn("completion", path="output.completion", full=True)
-    for against, columns, repeats in (("with completions", [completion], 1), ("summaries only", [], 3)):
-        theirs = call(
-            lambda more=columns: samples_df(log, columns=[*SampleSummary, *more], quiet=True), repeats
-        )
-        assert mine.result == (len(theirs.result), (theirs.result.score_choice == "C").sum())
-        work = f"Inspect log of {mine.result[0]:,} samples into a table, libraries loaded"
-        yield Row(work, mine.seconds, f"samples_df, {against}", theirs.seconds, faster=2)
+    def theirs(*more: SampleColumn) -> tuple[int, int]:
+        table = samples_df(log, columns=[*SampleSummary, *more], quiet=True)
+        return len(table), (table.score_choice == "C").sum()
+
+    mine, summaries = in_turn(call(ours), call(theirs))
+    full = call(theirs, SampleColumn("completion", path="output.completion", full=True))()
+    for against, timed in zip(AGAINST, (full, summaries), strict=True):
+        assert mine.result == timed.result
+        yield Row(f"one of {mine.result[0]:,} samples, with libraries loaded", mine, against, timed, faster=2)
 
 
-def run() -> Iterator[Row]:
-    ours = process([sys.executable, "-c", OURS, LOG])
-    for against, flags in (("with completions", ["full"]), ("summaries only", [])):
-        theirs = process([sys.executable, "-c", THEIRS, LOG, *flags])
-        assert ours.result.split() == theirs.result.split() == ["285", "223"]
-        work = "Inspect log of 285 samples into a table, whole process"
-        yield timed_row(work, ours, f"samples_df, {against}", theirs, faster=2)
-    yield from _warm(_larger_log())
+PARTS = (whole_process, libraries_loaded)

@@ -1,17 +1,18 @@
-"""A vote on 5,500 runs, against scripts over JSON and Inspect logs. It needs the `bench` extra."""
+"""A vote on 5,500 runs, against scripts over JSON and Inspect logs."""
 
 import json
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
+from inspect_ai.analysis import EvalTask, ModelEventColumns, SampleSummary, evals_df, events_df, samples_df
 
 from benchmarks import grid, inspect_logs
-from benchmarks.measure import WORK, Row, call, process
-from benchmarks.revote import VOTE
+from benchmarks.inputs import kept, size
+from benchmarks.measure import call, in_turn, mad_json
+from benchmarks.rows import Row
 
 ANSWER = re.compile(r"Answer: (\d+)$")
 
@@ -47,15 +48,6 @@ def vote_on_json(folder: Path) -> dict[str, int]:
 
 
 def vote_on_inspect(folder: Path) -> dict[str, int]:
-    from inspect_ai.analysis import (
-        EvalTask,
-        ModelEventColumns,
-        SampleSummary,
-        evals_df,
-        events_df,
-        samples_df,
-    )
-
     turns = events_df(
         folder, columns=ModelEventColumns, filter=lambda event: event.event == "model", quiet=True
     )
@@ -75,21 +67,25 @@ def vote_on_inspect(folder: Path) -> dict[str, int]:
     return (won["answer"] == won["target"]).groupby(won["task_name"]).sum().to_dict()
 
 
-def run() -> Iterator[Row]:
-    vote = process([grid.MAD, "vote", "--store", grid.store(grid.PAPER), "--format", "json"])
+def write(folder: Path) -> None:
+    folder.mkdir()
+    for place, table in enumerate(grid.runs(grid.Shape(size(200, 4)))):
+        write_json(table, folder)
+        if place < size(10, 1):
+            inspect_logs.write(folder / "logs" / f"{place}.eval", table.to_pylist())
+
+
+def voting() -> Iterator[Row]:
+    folder = kept("log-files", write)
+    vote, *others = in_turn(
+        mad_json("vote", grid.store()), call(vote_on_json, folder), call(vote_on_inspect, folder / "logs")
+    )
     right = {row["run"]: row["correct"] for row in json.loads(vote.result)}
-    with tempfile.TemporaryDirectory(dir=WORK) as name:
-        folder = Path(name)
-        for place, table in enumerate(grid.runs(grid.Shape(200))):
-            write_json(table, folder)
-            if place < 10:
-                inspect_logs.write(folder / "logs" / f"{place}.eval", table.to_pylist())
-        for against, timed, target in (
-            ("a script over Du et al.'s JSON", call(lambda: vote_on_json(folder)), 50),
-            ("Inspect's `events_df` and pandas", call(lambda: vote_on_inspect(folder / "logs"), 1), 500),
-        ):
-            assert timed.result.items() <= right.items()
-            whole = timed.seconds * len(right) / len(timed.result)
-            yield Row(
-                VOTE, vote.seconds, f"{against} ({len(timed.result)} runs, scaled)", whole, faster=target
-            )
+    targets = {"a script over Du et al.'s JSON": 50, "Inspect's `events_df` and pandas": 500}
+    for (against, target), timed in zip(targets.items(), others, strict=True):
+        assert timed.result and timed.result.items() <= right.items()
+        against += f", scaled up from {len(timed.result)} runs"
+        yield Row("`mad vote`", vote, against, timed.seconds * len(right) / len(timed.result), faster=target)
+
+
+PARTS = (voting,)

@@ -1,69 +1,85 @@
-"""Timing two sides of a comparison in one run."""
+"""Timing the sides of a comparison in one run."""
 
 import os
+import pickle
+import shlex
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
-WORK = Path(os.environ.get("MAD_BENCH_DIR", Path(__file__).parents[1] / ".bench"))
+from benchmarks.inputs import ROOT, scratch, size
 
-T = TypeVar("T")
+MAD = Path(sys.executable).with_name("mad")
 
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
+_APART = """
+import pathlib, pickle, sys
+file = pathlib.Path(sys.argv[1])
+function, arguments = pickle.loads(file.read_bytes())
+file.write_bytes(pickle.dumps(function(*arguments)))
+"""
 
 
-@dataclass(frozen=True)
-class Timed(Generic[T]):
-    result: T
+class Timed(NamedTuple):
+    result: Any
     seconds: float
     peak_mb: float | None = None
 
 
-@dataclass(frozen=True)
-class Row:
-    """One line of the results. `ours` and `baseline` are in `unit`."""
-
-    work: str
-    ours: float
-    against: str
-    baseline: float
-    faster: float | None = None
-    """The target, as the least baseline / ours."""
-    within: float | None = None
-    """The target, as the greatest ours / baseline."""
-    unit: str = "s"
-    peak_mb: float | None = None
-    baseline_mb: float | None = None
+Side = Callable[[], Timed]
+"""Does its work once, each time that it is called."""
 
 
-def timed_row(work: str, ours: Timed[Any], against: str, baseline: Timed[Any], **target: float) -> Row:
-    memory = {"peak_mb": ours.peak_mb, "baseline_mb": baseline.peak_mb}
-    return Row(work, ours.seconds, against, baseline.seconds, **target, **memory)
+def in_turn(*sides: Side, passes: int = 3) -> list[Timed]:
+    """Each side's best time. They take turns, so that a slow spell of the machine falls on all."""
+    timings = [[side() for side in sides] for _ in range(size(passes, 1))]
+    return [min(own, key=lambda timed: timed.seconds) for own in zip(*timings, strict=True)]
 
 
-def call(work: Callable[[], T], repeats: int = 3) -> Timed[T]:
-    """The best time of a function."""
-    timings = []
-    for _ in range(repeats):
+def call(work: Callable[..., object], *arguments: object, **keywords: object) -> Side:
+    def side() -> Timed:
         start = time.perf_counter()
-        timings.append(Timed(work(), time.perf_counter() - start))
-    return min(timings, key=lambda timed: timed.seconds)
+        return Timed(work(*arguments, **keywords), time.perf_counter() - start)
+
+    return side
 
 
-def process(command: Sequence[object], repeats: int = 3) -> Timed[str]:
-    """The best time of a whole process, with its output and peak memory."""
-    timings = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        # A child's peak memory starts at its parent's, so GNU time, which is small, starts it.
-        done = subprocess.run(
-            ["/usr/bin/time", "-f", "%M", *map(str, command)], capture_output=True, text=True
-        )
+def process(*command: object, tree: Path = ROOT) -> Side:
+    """A whole process, with its output and peak memory. It imports `mad_store` from `tree`."""
+    environment = os.environ | {"PYTHONPATH": f"{tree}:{ROOT}", "PYTHONSAFEPATH": "1"}
+    # A child's peak memory starts at its parent's, so GNU time, which is small, starts it.
+    words = ["/usr/bin/time", "-f", r"\n%M", *map(str, command)]
+
+    def side() -> Timed:
+        done, seconds, _ = call(subprocess.run, words, capture_output=True, text=True, env=environment)()
         if done.returncode:
-            raise RuntimeError(f"{command} failed: {done.stderr}")
-        timings.append(Timed(done.stdout, time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024))
-    return min(timings, key=lambda timed: timed.seconds)
+            raise RuntimeError(f"{shlex.join(words[3:])} failed:\n{done.stderr}")
+        return Timed(done.stdout, seconds, int(done.stderr.split()[-1]) / 1024)
+
+    return side
+
+
+def python(code: str, *arguments: object) -> Side:
+    return process(sys.executable, "-c", code, *arguments)
+
+
+def mad(command: str, *more: object, tree: Path = ROOT) -> Side:
+    return process(MAD, *shlex.split(command), *more, tree=tree)
+
+
+def mad_json(command: str, store: Path, tree: Path = ROOT) -> Side:
+    return mad(command, "--store", store, "--format", "json", tree=tree)
+
+
+def apart(function: Callable[..., Timed], *arguments: object, tree: Path = ROOT) -> Side:
+    """A function that times itself, in a new process that imports `mad_store` from `tree`."""
+
+    def side() -> Timed:
+        with scratch() as folder:
+            (file := folder / "call").write_bytes(pickle.dumps((function, arguments)))
+            whole = process(sys.executable, "-c", _APART, file, tree=tree)()
+            return pickle.loads(file.read_bytes())._replace(peak_mb=whole.peak_mb)
+
+    return side

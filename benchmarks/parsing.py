@@ -1,22 +1,20 @@
-"""Reading and grading answers: against Math-Verify, against release 0.2.0, and on hostile texts of 1 MB."""
+"""Reading and grading answers: against Math-Verify and the last release, and on hostile texts."""
 
 import json
-import subprocess
-import sys
-import tarfile
+import math
+import time
 import zipfile
-from collections.abc import Iterator, Sequence
-from functools import partial
-from io import BytesIO
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
 
-from benchmarks.measure import DATA, WORK, Row, call
-from mad_store.generators.answers import parse, visible
+from benchmarks import grid
+from benchmarks.inputs import DATA, DEBATES, RELEASE, ROOT, released, size
+from benchmarks.measure import Timed, apart, call, in_turn
+from benchmarks.rows import Row
+from mad_store.generators.answers import is_correct, parse, read_gold, visible
 
-ROOT = Path(__file__).parents[1]
-RELEASED = "2d00ccf"
 SIZE = 2048
-COUNT = 20_000
+COUNT = size(20_000, 200)
+MEGABYTE = size(2**20, 2**11)
 OPTIONS = ("Mercury", "Venus", "Earth", "Mars")
 
 # Each is repeated to 1 MB, alone and after each opening.
@@ -79,23 +77,15 @@ KINDS: tuple[tuple[str, Sequence[str] | None], ...] = (("number", None), ("choic
 def completions(task: str) -> list[str]:
     """The last 2 KB of real debate turns; shorter turns follow their predecessors' text."""
     texts, tail = [], ""
-    for file in sorted((DATA / "debates" / "slm_multiagent_debate").glob(f"{task}_*.json")):
-        for agents, *_ in json.loads(file.read_text(encoding="utf-8")).values():
-            for message in (message for messages in agents for message in messages):
-                if message["role"] == "assistant":
-                    tail = f"{tail}\n{visible(message['content'])}"[-SIZE:]
-                    texts.append(tail)
+    for text in grid.real_turns([path for path in DEBATES if path.name.startswith(f"{task}_")]):
+        tail = f"{tail}\n{visible(text)}"[-SIZE:]
+        texts.append(tail)
     texts = [text for text in texts if len(text) == SIZE]
     return (texts * (COUNT // len(texts) + 1))[:COUNT]
 
 
 def parse_all(texts: Sequence[str], kind: str, choices: Sequence[str] | None) -> int:
     return sum(parse(text, kind, choices, cut_off=False).answer is not None for text in texts)
-
-
-def slowest_shape() -> float:
-    texts = (opening + shape * (2**20 // len(shape)) for shape in SHAPES for opening in OPENINGS)
-    return max(call(partial(parse_all, [text], *kind), repeats=1).seconds for text in texts for kind in KINDS)
 
 
 def math_turns() -> list[tuple[str, str, bool]]:
@@ -121,61 +111,61 @@ def mmlu_pro() -> list[tuple[str, str, list[str]]]:
     return [(row["generated_text"], row["answer"], row["options"]) for row in rows]
 
 
-# Each side grades in a process of its own, so that no cache is warm. Imports are timed on no side.
-OURS = """
-import sympy
-from mad_store.generators.answers import is_correct, parse, read_gold
-def grade(text, gold, choices):
+def grade(text: str, gold: str, choices: Sequence[str] | None) -> bool:
     kind, key = read_gold(gold, choices)
     return is_correct(parse(text, kind, choices, cut_off=False).answer, key, kind)
-"""
-MATH_VERIFY = """
-from math_verify import parse, verify
-def grade(text, gold, choices):
-    return verify(parse(f"${gold}$"), parse(text))
-"""
-TIMER = """
-import json, sys, time
-turns = json.load(sys.stdin)
-for _ in range(int(sys.argv[1])):
+
+
+def graded(grader: Callable[..., bool], turns: Sequence[tuple]) -> Timed:
     start = time.process_time()
-    verdicts = [grade(*turn) for turn in turns]
-print(json.dumps([time.process_time() - start, verdicts]))
-"""
+    return Timed([grader(*turn) for turn in turns], time.process_time() - start)
 
 
-def graded(
-    grader: str, turns: Sequence[object], tree: Path = ROOT, repeats: int = 3, *, warm: bool = False
-) -> tuple[float, list[bool]]:
-    command = [sys.executable, "-c", grader + TIMER, str(1 + warm)]
-    run = partial(subprocess.check_output, command, input=json.dumps(turns), text=True, cwd=tree)
-    return min(tuple(json.loads(run())) for _ in range(repeats))
+# Each side grades in a process of its own, so that no cache is warm. Imports are timed on no side.
+def by_us(turns: Sequence[tuple]) -> Timed:
+    import sympy  # noqa: F401
+
+    return graded(grade, turns)
 
 
-def released() -> Path:
-    archive = subprocess.check_output(["git", "archive", RELEASED], cwd=ROOT)
-    with tarfile.open(fileobj=BytesIO(archive)) as files:
-        files.extractall(WORK / RELEASED, filter="data")
-    return WORK / RELEASED
+def by_math_verify(turns: Sequence[tuple]) -> Timed:
+    from math_verify import parse, verify
+
+    return graded(lambda text, gold, _: verify(parse(f"${gold}$"), parse(text)), turns)
 
 
-def run() -> Iterator[Row]:
-    real = math_turns()
+def maths() -> Iterator[Row]:
+    real = math_turns()[: size(None, 100)]
     turns = [(text, gold, None) for text, gold, _ in real]
-    (ours, verdicts), (theirs, checks) = graded(OURS, turns), graded(MATH_VERIFY, turns, repeats=1)
-    yield Row(f"read and grade {len(turns):,} MATH completions", ours, "Math-Verify", theirs, faster=20)
-    agreed = [
-        mine == check for mine, check, turn in zip(verdicts, checks, real, strict=True) if check == turn[2]
-    ]
-    work = f"our verdict, on the {len(agreed):,} where it and the source's grader agree"
-    yield Row(work, sum(agreed), "99.5% of them", 0.995 * len(agreed), unit="turns")
-    old = released()
+    ours, theirs = in_turn(apart(by_us, turns), apart(by_math_verify, turns), passes=2)
+    yield Row(f"read and grade {len(turns):,} real MATH completions", ours, "Math-Verify", theirs, faster=20)
+    verdicts = zip(ours.result, theirs.result, real, strict=True)
+    agreed = [mine == check for mine, check, turn in verdicts if check == turn[2]]
+    work = f"our verdict is theirs, of the {len(agreed):,} on which Math-Verify and the source's grader agree"
+    yield Row(work, sum(agreed), least=math.ceil(0.995 * len(agreed)), unit="turns")
+
+
+def plain_answers() -> Iterator[Row]:
     for work, turns in {
         "numeric debate turns of 2 KB": [(text, "18", None) for text in completions("gsm")],
         "multiple-choice debate turns of 2 KB": [(text, "B", OPTIONS) for text in completions("mmlu")],
-        "MMLU-Pro completions": mmlu_pro(),
+        "MMLU-Pro completions": mmlu_pro()[:COUNT],
     }.items():
-        for warm in (False, True):  # We compile patterns on first use, and 0.2.0 on import.
-            now, then = (graded(OURS, turns, tree, warm=warm)[0] for tree in (ROOT, old))
-            yield Row(f"{len(turns):,} {work}{', second pass' * warm}", now, "0.2.0", then, within=1.2)
-    yield Row("parse the slowest 1 MB completion", slowest_shape(), "the target", 1.0, within=1)
+        now, then = in_turn(*(apart(graded, grade, turns, tree=tree) for tree in (ROOT, released())))
+        yield Row(f"read and grade {len(turns):,} {work}", now, RELEASE, then, within=1.2)
+
+
+def rate() -> Iterator[Row]:
+    for task, (kind, choices) in zip(("gsm", "mmlu"), KINDS, strict=False):
+        [timed] = in_turn(call(parse_all, completions(task), kind, choices))
+        assert timed.result > 0.8 * COUNT
+        yield Row(f"read turns of 2 KB for a {kind}", COUNT / timed.seconds, least=20_000, unit="a second")
+
+
+def hostile() -> Iterator[Row]:
+    texts = (opening + shape * (MEGABYTE // len(shape)) for shape in SHAPES for opening in OPENINGS)
+    seconds = [call(parse_all, [text], *kind)().seconds for text in texts for kind in KINDS]
+    yield Row(f"the slowest of {len(seconds):,} readings of hostile 1 MB completions", max(seconds), most=1)
+
+
+PARTS = (maths, plain_answers, rate, hostile)

@@ -1,24 +1,24 @@
 """Exact MaxDet for 7 of 50 personas on real embeddings, against batched slogdet.
 
 The baseline scores a sample of the teams and its time is scaled up, since every team costs the same.
-With MAD_BENCH_WHOLE=1 it scores them all, which takes minutes.
 """
 
 import math
-import os
 from collections.abc import Iterator
 from itertools import chain, combinations
 
 import numpy as np
 
-from benchmarks.measure import Row, call
+from benchmarks.inputs import kept, size
+from benchmarks.measure import call, in_turn
+from benchmarks.rows import Row
 from mad_store.generators.personas import load_pool
 from mad_store.generators.personas.embedding import embed
 from mad_store.generators.personas.selection import select
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SIZE = 7
-SAMPLE = 32
+SAMPLE = size(32, 12)
 """Personas whose teams make the sample: 3,365,856 teams."""
 
 
@@ -37,19 +37,18 @@ def exhaustive(vectors: np.ndarray) -> list[int]:
     return best[1]
 
 
-def run() -> Iterator[Row]:
-    vectors = embed(MODEL, load_pool("extreme"))
-    ours = call(lambda: select(vectors, SIZE, "maxdet", ladder=False)[0]["members"])
+def maxdet() -> Iterator[Row]:
+    vectors = np.load(kept("personas.npy", lambda path: np.save(path, embed(MODEL, load_pool("extreme")))))
+    [ours] = in_turn(call(lambda: select(vectors, SIZE, "maxdet", ladder=False)[0]["members"]))
     # The sample holds our team, so the baseline must find it there too.
     others = [row for row in range(len(vectors)) if row not in ours.result]
-    rows = sorted(ours.result + others[: None if os.environ.get("MAD_BENCH_WHOLE") else SAMPLE - SIZE])
-    baseline = call(lambda: exhaustive(vectors[rows]), repeats=1)
+    rows = sorted(ours.result + others[: SAMPLE - SIZE])
+    baseline = call(exhaustive, vectors[rows])()
     assert [rows[member] for member in baseline.result] == ours.result
-    timed, teams = math.comb(len(rows), SIZE), math.comb(len(vectors), SIZE)
-    yield Row(
-        f"Exact MaxDet, {SIZE} of {len(vectors)} personas in SmolLM2-135M",
-        ours.seconds,
-        "batched slogdet" + (f", scaled from {timed:,} of {teams:,} teams" if timed < teams else ""),
-        baseline.seconds * teams / timed,
-        faster=200,
-    )
+    timed, teams = math.comb(SAMPLE, SIZE), math.comb(len(vectors), SIZE)
+    work = f"exact MaxDet, {SIZE} of {len(vectors)} personas in SmolLM2-135M"
+    against = f"batched `slogdet`, scaled up from {timed:,} of {teams:,} teams"
+    yield Row(work, ours, against, baseline.seconds * teams / timed, faster=200)
+
+
+PARTS = (maxdet,)

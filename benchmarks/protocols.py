@@ -1,51 +1,21 @@
-"""The protocol core: what stopping at consensus saves on real debates, and its speed against 0.2.0."""
+"""The protocol core: what stopping at consensus saves, and its speed against the last release."""
 
 import json
-import os
-import subprocess
-import sys
-import tempfile
+import zlib
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-from benchmarks.measure import DATA, Row
+from benchmarks.inputs import DEBATES, RELEASE, ROOT, released, scratch, size
+from benchmarks.instant import answering
+from benchmarks.measure import Timed, apart, call, in_turn
+from benchmarks.rows import Row
 from benchmarks.scheduling import PROBLEMS, slow_answer
 from mad_store import Store
-from mad_store.generators.seeds import draw_seed
 from tests.servers import MockServer, completion
 
-RELEASE = "2d00ccf"
-ROOT = Path(__file__).parents[1]
-OWN = f"{ROOT / 'benchmarks' / 'own_protocol.py'}:own"
-
-TIMED = """
-import json, sys, tempfile, time
-from mad_store import Store
-from mad_store.generators import engines
-from mad_store.generators.engines.base import ModelInfo, Reply
-
-class Instant:
-    def __init__(self): self.capacity, self.flying = 256, []
-    def submit(self, request): self.flying.append(request)
-    def close(self): pass
-    def poll(self):
-        done, self.flying = self.flying, []
-        facts = dict(prompt_tokens=1, completion_tokens=1, finish_reason="stop")
-        facts |= dict(overflow=False, truncated=False)
-        return [Reply(id=r.id, completion=f"Step {r.seed}. " * 60 + "\\nAnswer: 4", **facts) for r in done]
-
-options = {"models": "mock", "task": "arithmetic", "agents": 3, "rounds": 3} | json.loads(sys.argv[1])
-if "base_url" not in options:
-    engines.describe = lambda spec: ModelInfo(engine="instant", engine_version="1", context=8192)
-    engines.open_engine = lambda spec, ray: Instant()
-with tempfile.TemporaryDirectory() as folder:
-    Store(folder + "/warm").run(**options | {"limit": 1, "rounds": 1})
-    start = time.perf_counter()
-    rows = Store(folder + "/timed").run(**options)
-    print(time.perf_counter() - start)
-    assert rows.generated.to_list() == [9 * options["limit"]]
-"""
+OWN = f"{ROOT / 'benchmarks' / 'own.py'}:own"
 
 
 def replayed(path: Path, folder: Path) -> tuple[int, int, int]:
@@ -79,46 +49,56 @@ def replayed(path: Path, folder: Path) -> tuple[int, int, int]:
     return len(server.requests), predicted["generations"], predicted["generations_full"]
 
 
-def consensus(folder: Path) -> Iterator[Row]:
-    paths = sorted((DATA / "debates" / "slm_multiagent_debate").glob("*.json"))
-    generated, predicted, whole = map(sum, zip(*(replayed(path, folder) for path in paths), strict=True))
-    work = f"`--until consensus`, replaying {len(paths)} real debates"
-    yield Row(work, generated, "what `mad stopping` predicts", predicted, within=1, unit="turns")
-    yield Row(work, generated, "all three rounds", whole, unit="turns")
-
-
-def seconds(tree: Path, **options: object) -> float:
-    command = [sys.executable, "-P", "-c", TIMED, json.dumps(options)]
-    return float(subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(tree)}))
-
-
-def against_release(released: Path, work: str, within: float | None, **options: object) -> Iterator[Row]:
-    """The sides take turns, so that a slow spell of the machine falls on all."""
-    sides = [(released, "debate"), (ROOT, "debate"), (ROOT, OWN)]
-    times = [[seconds(tree, protocol=protocol, **options) for tree, protocol in sides] for _ in range(3)]
-    before, ours, own = map(min, zip(*times, strict=True))
-    yield Row(f"debate, {work}", ours, "release 0.2.0", before, within=within)
-    yield Row(f"a user's protocol, {work}", own, "release 0.2.0's debate", before, within=within)
-
-
-def speed(folder: Path) -> Iterator[Row]:
-    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-    subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-    # A user's protocol has seeds of its own, so the latencies follow the problem and the place instead.
-    with MockServer(lambda body: slow_answer({"seed": _place(body)})) as server:
-        work = f"3 x 3 on {PROBLEMS} problems, with heavy-tailed latency"
-        yield from against_release(folder, work, 1.05, limit=PROBLEMS, base_url=server.url)
-    yield from against_release(
-        folder, "3 x 3 on 2,000 problems, with an engine that takes no time", None, limit=2000
+def consensus() -> Iterator[Row]:
+    paths = DEBATES[: size(None, 1)]
+    with scratch() as folder:
+        generated, predicted, whole = map(sum, zip(*(replayed(path, folder) for path in paths), strict=True))
+    work = f"`--until consensus`, with the turns of {len(paths)} real debates served again"
+    yield Row(
+        work,
+        generated,
+        "what `mad stopping` predicts",
+        predicted,
+        least=predicted,
+        most=predicted,
+        unit="turns",
     )
+    yield Row("the same", generated, "all three rounds", whole, unit="turns")
 
 
-def _place(body: dict[str, Any]) -> int:
-    asked = [message["content"] for message in body["messages"] if message["role"] == "user"]
-    return draw_seed(asked[1], len(asked), body["temperature"])
+def generating(protocol: str, problems: int, url: str | None) -> Timed:
+    options = {"models": "mock", "task": "arithmetic", "agents": 3, "protocol": protocol, "base_url": url}
+    engine = (
+        nullcontext() if url else answering(lambda request: f"Step {request.seed}. " * 60 + "\nAnswer: 4")
+    )
+    with scratch() as folder, engine:
+        Store(folder / "warm.mad").run(**options, limit=1, rounds=1)
+        timed = call(Store(folder / "timed.mad").run, **options, limit=problems, rounds=3)()
+        assert timed.result.generated.to_list() == [9 * problems]
+    return Timed(None, timed.seconds)
 
 
-def run() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield from consensus(Path(folder))
-        yield from speed(Path(folder))
+def against_release(work: str, problems: int, url: str | None, within: float | None) -> Iterator[Row]:
+    sides = [(released(), "debate"), (ROOT, "debate"), (ROOT, OWN)]
+    before, ours, own = in_turn(
+        *(apart(generating, protocol, problems, url, tree=tree) for tree, protocol in sides), passes=2
+    )
+    yield Row(f"a 3 × 3 debate on {problems:,} problems, {work}", ours, RELEASE, before, within=within)
+    yield Row("the same as a user's protocol", own, RELEASE, before, within=within)
+
+
+def heavy_tail() -> Iterator[Row]:
+    def answer(body: dict[str, Any]) -> str:
+        """A user's protocol has seeds of its own, so the latencies follow the problem and the place."""
+        asked = [message["content"] for message in body["messages"] if message["role"] == "user"]
+        return slow_answer({"seed": zlib.crc32(f"{asked[0]}{len(asked)}{body['temperature']}".encode())})
+
+    with MockServer(answer) as server:
+        yield from against_release("from the slow server", PROBLEMS, server.url, 1.05)
+
+
+def own_work() -> Iterator[Row]:
+    yield from against_release("from an engine that takes no time", size(2000, 20), None, None)
+
+
+PARTS = (consensus, heavy_tail, own_work)

@@ -1,62 +1,52 @@
-"""Import, verify, merge, compact and look up, at the papers' size against a tenth of it or one run."""
+"""Import, verify, merge and compact the grid, against a tenth of it."""
 
-import shutil
-import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from benchmarks import grid
-from benchmarks.measure import WORK, Row, Timed, process, timed_row
+from benchmarks.grid import Shape
+from benchmarks.inputs import copied, kept, scratch
+from benchmarks.measure import Timed, mad
+from benchmarks.rows import GB, LINEAR, Row
 from mad_store.log import parts
 from mad_store.log.snapshot import Log
 from mad_store.log.staging import Stage
 
+TENTH = Shape(grid.PAPER.runs // 10)
 
-def fragment(source: Path, target: Path) -> None:
+
+def fragment(shape: Shape, target: Path) -> None:
     """Copy a store into files of 8 MB each, as writers would leave it if they never compacted."""
-    snapshot, parts.FULL = Log(source).existing(), 2**23
-    with Stage(target) as stage:
+    snapshot = Log(grid.store(shape)).existing()
+    with mock.patch.object(parts, "FULL", 2**23), Stage(target) as stage:
         for table, listed in snapshot.parts.items():
             for part in listed:
                 stage.add_rows(table, parts.batches(part, snapshot.open(part)))
         stage.commit(lambda manifest: manifest)
 
 
-def upkeep(shape: grid.Shape) -> Iterator[tuple[str, Timed[str]]]:
-    store, copy = grid.location(shape), WORK / "copy.mad"
-    for folder in (store, copy):
-        shutil.rmtree(folder, ignore_errors=True)
-    yield "`mad import`", grid.import_into(store, shape)
-    yield "`mad verify`", process([grid.MAD, "verify", "--store", store], 1)
-    yield "`mad merge` into a new store", process([grid.MAD, "merge", store, "--store", copy], 1)
-    shutil.rmtree(copy)
-    process([sys.executable, "-m", "benchmarks.scale", store, copy], 1)
-    yield "`mad compact`", process([grid.MAD, "compact", "--store", copy], 1)
-    yield "`mad merge`, comparing every turn", process([grid.MAD, "merge", store, "--store", copy], 1)
-    shutil.rmtree(copy)
+def fragments(shape: Shape) -> Path:
+    return kept(f"fragments-{shape.name}.mad", partial(fragment, shape))
 
 
-def lookups() -> Iterator[Row]:
-    stores = grid.store(grid.PAPER), grid.store(grid.Shape(1))
-    for work, command in (
-        ("`mad show` of one problem", ["show", "task0-model00-debate-0", "50"]),
-        ("`mad runs`", ["runs"]),
-    ):
-        large, small = (process([grid.MAD, *command, "--store", store], 7) for store in stores)
-        assert command == ["runs"] or large.result == small.result
-        work += " among 5,500 runs"
-        yield timed_row(work, large, "a store of one run", small, within=1.5)
+def upkeep(shape: Shape) -> Iterator[tuple[str, Timed]]:
+    store = grid.store(shape)
+    yield "`mad verify`", mad("verify --store", store)()
+    with scratch() as folder:
+        yield "`mad merge` into a new store", mad("merge", store, "--store", folder / "new.mad")()
+    with copied(fragments(shape)) as copy:
+        yield "`mad compact` of 8 MB files", mad("compact --store", copy)()
+        yield "`mad merge`, comparing every turn", mad("merge", store, "--store", copy)()
+    with scratch() as folder:
+        yield "`mad import` of a Parquet file per run", grid.importing(shape, folder / "new.mad")()
 
 
-def run() -> Iterator[Row]:
-    tenth = dict(upkeep(grid.Shape(grid.PAPER.runs // 10)))
-    for work, timed in upkeep(grid.PAPER):
-        against = "10 times its time on 550 runs"
-        yield Row(
-            f"{work}, 4.95M turns", timed.seconds, against, 10 * tenth[work].seconds, peak_mb=timed.peak_mb
-        )
-    yield from lookups()
+def growing() -> Iterator[Row]:
+    for (work, tenth), (_, whole) in zip(upkeep(TENTH), upkeep(grid.PAPER), strict=True):
+        against = f"10 times its time on {TENTH.runs} runs"
+        yield Row(work, whole, against, 10 * tenth.seconds, within=LINEAR, peak=2 * GB)
 
 
-if __name__ == "__main__":
-    fragment(*map(Path, sys.argv[1:]))
+PARTS = (growing,)

@@ -3,20 +3,20 @@
 import asyncio
 import hashlib
 import math
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import NormalDist
 from typing import Any
 
 import httpx
 
-from benchmarks.measure import Row, call
+from benchmarks.inputs import scratch, size
+from benchmarks.measure import call
+from benchmarks.rows import Row
 from mad_store import Store
 from tests.servers import MockServer
 
-PROBLEMS, AGENTS, ROUNDS = 100, 3, 3
+PROBLEMS, AGENTS, ROUNDS = size(100, 2), 3, 3
 MEDIAN, SIGMA = 0.1, 1.0
 """Latency in seconds is log-normal: its 99th percentile is ten times its median."""
 
@@ -33,28 +33,25 @@ agents = [9, 15, 21]
 """
 
 
-def shared_turns(folder: Path) -> Row:
-    study = folder / "nested.toml"
-    study.write_text(NESTED)
-    together, apart = Store(folder / "together.mad"), Store(folder / "apart.mad")
-    with MockServer() as server:
+def shared_turns() -> Iterator[Row]:
+    with scratch() as folder, MockServer() as server:
+        (study := folder / "nested.toml").write_text(NESTED)
+        together, apart = Store(folder / "together.mad"), Store(folder / "apart.mad")
         together.run(study, base_url=server.url)
         ours = len(server.requests)
-        common: dict[str, Any] = {"models": "mock", "task": "arithmetic", "limit": 5, "base_url": server.url}
+        common = {"models": "mock", "task": "arithmetic", "limit": 5, "base_url": server.url}
         for rounds in range(1, 6):
             apart.run(**common, rounds=rounds)
         for agents in (9, 15, 21):
             apart.run(**common, protocol="sample", agents=agents)
         baseline = len(server.requests) - ours
-    draws = [
-        sorted(store.turns.select("seed", "prompt_hash").to_pyarrow().to_pylist(), key=str)
-        for store in (together, apart)
-    ]
+        draws = [
+            sorted(store.turns.select("seed", "prompt_hash").to_pyarrow().to_pylist(), key=str)
+            for store in (together, apart)
+        ]
     assert draws[0] == draws[1]
-    work = "Debates of 1 to 5 rounds, and 9, 15 and 21 samples"
-    return Row(
-        work, ours / 5, "the same runs one by one", baseline / 5, faster=2.5, unit="generations a problem"
-    )
+    work = "debates of 1 to 5 rounds, and 9, 15 and 21 samples"
+    yield Row(work, ours / 5, "the same runs one by one", baseline / 5, most=36, unit="turns a problem")
 
 
 def slow_answer(body: dict[str, Any]) -> str:
@@ -86,26 +83,19 @@ async def round_major(url: str, turns: list[dict[str, Any]]) -> dict[int, str]:
     return {turn["seed"]: said[turn["problem"], turn["agent"], turn["round"]] for turn in turns}
 
 
-def heavy_tail(folder: Path, protocol: str) -> Row:
-    stores = (Store(folder / f"{protocol}-{attempt}.mad") for attempt in range(3))
-    with MockServer(slow_answer) as server:
-
-        def generate() -> Store:
-            store = next(stores)
-            sizes: dict[str, Any] = {"limit": PROBLEMS, "agents": AGENTS, "rounds": ROUNDS}
-            store.run(models="mock", task="arithmetic", protocol=protocol, base_url=server.url, **sizes)
-            return store
-
-        ours = call(generate)
-        turns = ours.result.turns.to_pyarrow().to_pylist()
-        baseline = call(lambda: asyncio.run(round_major(server.url, turns)), repeats=2)
-    assert baseline.result == {turn["seed"]: turn["completion"] for turn in turns}
-    work = f"A 3 x 3 {protocol} run on {PROBLEMS} problems, with heavy-tailed latency"
-    return Row(work, ours.seconds, "one batch per agent and round", baseline.seconds, faster=2)
+def heavy_tail() -> Iterator[Row]:
+    """Both sides mostly wait, for latencies that are fixed, so one pass is enough."""
+    with scratch() as folder, MockServer(slow_answer) as server:
+        options = {"models": "mock", "task": "arithmetic", "agents": AGENTS, "base_url": server.url}
+        Store(folder / "warm.mad").run(**options, limit=1, rounds=1)
+        for protocol in ("debate", "sequential"):
+            store = Store(folder / f"{protocol}.mad")
+            ours = call(store.run, **options, protocol=protocol, limit=PROBLEMS, rounds=ROUNDS)()
+            turns = store.turns.to_pyarrow().to_pylist()
+            baseline = call(asyncio.run, round_major(server.url, turns))()
+            assert baseline.result == {turn["seed"]: turn["completion"] for turn in turns}
+            work = f"a 3 × 3 `{protocol}` on {PROBLEMS} problems, from the slow server"
+            yield Row(work, ours, "one batch for each agent and round", baseline, faster=2)
 
 
-def run() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        yield shared_turns(Path(folder))
-        yield heavy_tail(Path(folder), "debate")
-        yield heavy_tail(Path(folder), "sequential")
+PARTS = (shared_turns, heavy_tail)

@@ -1,9 +1,8 @@
-"""Stores that the grid does not cover. They are kept between benchmarks."""
+"""Stores that the grid does not cover."""
 
 import itertools
 import multiprocessing
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import grid
 from benchmarks.grid import Shape
-from benchmarks.measure import WORK
+from benchmarks.inputs import kept, scratch
 from mad_store import Store
 from mad_store.db.handle import Handle
 from mad_store.generators.recording import events as recording
@@ -43,8 +42,7 @@ def _crash(path: Path, runs: list[list[dict]]) -> None:
 
 
 def journals(shape: Shape) -> Path:
-    path = WORK / f"journals-{shape.name}.mad"
-    if not path.exists():
+    def write(path: Path) -> None:
         runs = [table.to_pylist() for table in grid.runs(shape)]
         for first in range(0, len(runs), 40):
             child = multiprocessing.get_context("spawn").Process(
@@ -52,31 +50,32 @@ def journals(shape: Shape) -> Path:
             )
             child.start()
             child.join()
+            assert child.exitcode == 0
         for journal in path.glob("journals/*"):  # Silent for long enough that the next writer seals them.
             os.utime(journal, (0, 0))
-    return path
+
+    return kept(f"journals-{shape.name}.mad", write)
+
+
+def _in_order(runs: int, folder: Path) -> Path:
+    for place, table in itertools.islice(enumerate(grid.runs(Shape(runs * 2 // 3, texts=0))), 0, None, 2):
+        models = pc.if_else(pc.equal(table["agent"], 2), f"strong{place}", f"weak{place}")
+        table = table.drop_columns(["run", "model"]).append_column("model", models)
+        opening = table.filter(pc.field("round") == 1)
+        for name, protocol, rows in (
+            ("wws", "sequential", table),
+            ("weak", "solo", opening.filter(pc.field("agent") == 0)),
+            ("strong", "solo", opening.filter(pc.field("agent") == 2)),
+        ):
+            rows = rows.append_column("protocol", pa.repeat(protocol, len(rows)))
+            pq.write_table(rows, folder / f"{name}{place}.parquet")
+    return folder
 
 
 def ordered(runs: int) -> Path:
     """Weak-weak-strong sequential debates, each with the solo runs of its two models."""
-    path, folder = WORK / f"order-{runs}.mad", WORK / "order"
-    if not path.exists():
-        folder.mkdir(exist_ok=True)
-        for place, table in enumerate(grid.runs(Shape(runs * 2 // 3, texts=0))):
-            if place % 2 == 0:
-                models = pc.if_else(pc.equal(table["agent"], 2), f"strong{place}", f"weak{place}")
-                table = table.drop_columns(["run", "model"]).append_column("model", models)
-                opening = table.filter(pc.field("round") == 1)
-                for name, protocol, rows in (
-                    ("wws", "sequential", table),
-                    ("weak", "solo", opening.filter(pc.field("agent") == 0)),
-                    ("strong", "solo", opening.filter(pc.field("agent") == 2)),
-                ):
-                    rows = rows.append_column("protocol", pa.repeat(protocol, len(rows)))
-                    pq.write_table(rows, folder / f"{name}{place}.parquet")
-        Store(path).import_(folder)
-        shutil.rmtree(folder)
-    return path
+    with scratch() as folder:
+        return kept(f"order-{runs}.mad", lambda path: Store(path).import_(_in_order(runs, folder)))
 
 
 def _biographies(run: str) -> Iterator[Event]:
@@ -107,7 +106,5 @@ def _biographies(run: str) -> Iterator[Event]:
 
 def judged(runs: int) -> Path:
     """Runs of 40 biographies, each with 30 verdicts from three judges."""
-    path = WORK / f"judged-{runs}.mad"
-    if not path.exists():
-        Handle(path).ingest(event for place in range(runs) for event in _biographies(f"bios{place}"))
-    return path
+    events = (event for place in range(runs) for event in _biographies(f"bios{place}"))
+    return kept(f"judged-{runs}.mad", lambda path: Handle(path).ingest(events))

@@ -4,7 +4,6 @@ import os
 import pty
 import re
 import select
-import shutil
 import subprocess
 import time
 from collections.abc import Iterator
@@ -13,12 +12,14 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import grid
-from benchmarks.measure import WORK, Row, process
+from benchmarks.inputs import scratch, size
+from benchmarks.measure import MAD, Timed, in_turn, mad
+from benchmarks.rows import Row
 from mad_store import Store
 
 _ESCAPES = re.compile(rb"\x1b\[[0-9;?]*[a-zA-Z]")
 _ENTER, _BACK, _DOWN, _RIGHT = b"\r", b"\x7f", b"j", b"\x1b[C"
-_SCROLLS = 100
+_STEPS, _SCROLLS = size(1000, 100), size(100, 5)
 
 
 class Terminal:
@@ -47,7 +48,7 @@ def viewing(store: Path) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm-256color", "COLUMNS": "160", "LINES": "50"}
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    with subprocess.Popen([grid.MAD, "view", "--store", store], env=environment, **streams) as child:
+    with subprocess.Popen([MAD, "view", "--store", store], env=environment, **streams) as child:
         try:
             yield Terminal(ours, child.pid)
         finally:
@@ -56,23 +57,32 @@ def viewing(store: Path) -> Iterator[Terminal]:
     os.close(theirs)
 
 
-def _first_screen(store: Path) -> Row:
-    ours, listed = [], []
-    for _ in range(5):  # In turn, so that a slow spell of the machine falls on both.
-        start = time.perf_counter()
-        with viewing(store) as terminal:
-            terminal.press(b"", "task0-model00-debate-0")
-            ours.append(time.perf_counter() - start)
-        listed.append(process([grid.MAD, "runs", "--store", store], 1).seconds)
-    return Row("`mad view`: the first screen of 5,500 runs", min(ours), "`mad runs`", min(listed), within=1.5)
+def opening(store: Path, *steps: tuple[bytes, str]) -> Timed:
+    """From the command to the answer to the last of some keys."""
+    start = time.perf_counter()
+    with viewing(store) as terminal:
+        for keys, awaited in steps:
+            terminal.press(keys, awaited)
+        return Timed(None, time.perf_counter() - start, terminal.megabytes)
 
 
-def _steps(store: Path) -> Iterator[Row]:
-    shown = process([grid.MAD, "show", "task0-model00-debate-0", "1", "--store", store]).seconds
+def to_a_transcript(store: Path) -> Timed:
+    return opening(store, (b"", r"\d%"), (_ENTER, "problem 0 "), (_ENTER, "1 of "))
+
+
+def first_screen() -> Iterator[Row]:
+    store = grid.store()
+    ours, listed = in_turn(lambda: opening(store, (b"", grid.DEBATE)), mad("runs --store", store), passes=5)
+    yield Row("the first screen", ours.seconds, "`mad runs`", listed.seconds, within=1.5)
+
+
+def stepping() -> Iterator[Row]:
+    store = grid.store()
+    shown = in_turn(mad("show", grid.DEBATE, 1, "--store", store))[0].seconds
     steps, sizes = list[float](), []
     with viewing(store) as terminal:
         terminal.press(b"", r"\d%")
-        while len(steps) < 1_000:
+        while len(steps) < _STEPS:
             terminal.press(_DOWN + _ENTER, "problem 0 ")
             terminal.press(_ENTER, "1 of 100")
             steps += (terminal.press(_RIGHT, f"problem {problem} ") for problem in range(1, 100))
@@ -95,27 +105,22 @@ def _steps(store: Path) -> Iterator[Row]:
 
 def _scroll(tokens: int) -> float:
     """The mean time of a line's scroll through one turn, of about 4 characters to a token."""
-    shutil.rmtree(store := WORK / "long-turn.mad", ignore_errors=True)
     prose = " ".join(" ".join(grid.completions()).encode("ascii", "ignore").decode().split())
     lines = [f"line {n}: {prose[80 * n : 80 * n + 80]}" for n in range(tokens // 22)]
-    with Store(store).record("long", models=["m"], protocol="solo") as recorder:
-        recorder.problem("p", question="Why?", gold="1")
-        recorder.turn("p", 0, 1, "\n".join([*lines, "Answer: 1"]))
-    with viewing(store) as terminal:
-        terminal.press(b"", r"\d%")
-        terminal.press(_ENTER, "problem p ")
-        terminal.press(_ENTER, "line 38:")  # The last in sight.
-        return fmean(terminal.press(_DOWN, f"line {39 + n}:") for n in range(_SCROLLS))
+    with scratch() as folder:
+        with Store(store := folder / "long.mad").record("long", models=["m"], protocol="solo") as recorder:
+            recorder.problem("p", question="Why?", gold="1")
+            recorder.turn("p", 0, 1, "\n".join([*lines, "Answer: 1"]))
+        with viewing(store) as terminal:
+            terminal.press(b"", r"\d%")
+            terminal.press(_ENTER, "problem p ")
+            terminal.press(_ENTER, "line 38:")  # The last in sight.
+            return fmean(terminal.press(_DOWN, f"line {39 + n}:") for n in range(_SCROLLS))
 
 
-def run() -> Iterator[Row]:
-    store = grid.store(grid.PAPER)
-    yield _first_screen(store)
-    yield from _steps(store)
-    yield Row(
-        "a line's scroll in a 40,000-token turn",
-        _scroll(40_000),
-        "in a 4,000-token turn",
-        _scroll(4_000),
-        within=1.5,
-    )
+def scrolling() -> Iterator[Row]:
+    long, short = _scroll(40_000), _scroll(4_000)
+    yield Row("a line's scroll in a 40,000-token turn", long, "in a 4,000-token turn", short, within=1.5)
+
+
+PARTS = (first_screen, stepping, scrolling)
