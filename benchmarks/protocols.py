@@ -91,7 +91,8 @@ def heavy_tail() -> Iterator[Row]:
     def answer(body: dict[str, Any]) -> str:
         """A user's protocol has seeds of its own, so the latencies follow the problem and the place."""
         asked = [message["content"] for message in body["messages"] if message["role"] == "user"]
-        return slow_answer({"seed": zlib.crc32(f"{asked[0]}{len(asked)}{body['temperature']}".encode())})
+        # The task's worked example comes first.
+        return slow_answer({"seed": zlib.crc32(f"{asked[1]}{len(asked)}{body['temperature']}".encode())})
 
     with MockServer(answer) as server:
         yield from against_release("from the slow server", PROBLEMS, server.url, 1.05)
