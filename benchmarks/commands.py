@@ -24,7 +24,6 @@ SLOW = 4
 """The seconds past which a command is not repeated as a method, which would save only the start."""
 LIMIT = 180
 """The seconds after which a command is stopped, and counts as failed."""
-SIZES = (10, grid.PAPER.runs)
 
 
 class Call(NamedTuple):
@@ -175,12 +174,12 @@ def table(paths: dict[str, Path], calls: list[Call]) -> Iterator[str]:
         raise RuntimeError(f"These commands failed: {', '.join(failed)}.")
 
 
-def by_size(build: Callable[[int], Path]) -> dict[str, Path]:
-    return {f"{runs:,} runs": build(runs) for runs in SIZES}
+def by_size(build: Callable[[int], Path], large: int = grid.TENTH.runs) -> dict[str, Path]:
+    return {f"{runs:,} runs": build(runs) for runs in (grid.SMALL.runs, large)}
 
 
 def stores() -> dict[str, Path]:
-    return by_size(lambda runs: grid.store(Shape(runs))) | {
+    return by_size(lambda runs: grid.store(Shape(runs)), grid.PAPER.runs) | {
         "7 × 5": grid.store(Shape(size(100, 2), agents=7, rounds=5)),
         "long turns": grid.store(grid.LONG_TURNS),
         "long runs": grid.store(Shape(2, problems=size(100_000, 2000), agents=2, rounds=2, texts=0)),

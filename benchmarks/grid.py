@@ -31,7 +31,7 @@ class Shape(NamedTuple):
         return "-".join(map(str, self))
 
 
-PAPER, SMALL = Shape(size(5500, 40)), Shape(10)
+PAPER, TENTH, SMALL = Shape(size(5500, 40)), Shape(size(550, 4)), Shape(10)
 LONG_TURNS = Shape(10, problems=size(20, 2), texts=143)
 """A turn has 40,000 tokens."""
 

@@ -6,15 +6,13 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks import grid
-from benchmarks.grid import Shape
+from benchmarks.grid import PAPER, TENTH, Shape
 from benchmarks.inputs import copied, kept, scratch
 from benchmarks.measure import Timed, mad
 from benchmarks.rows import GB, LINEAR, Row
 from mad_store.log import parts
 from mad_store.log.snapshot import Log
 from mad_store.log.staging import Stage
-
-TENTH = Shape(grid.PAPER.runs // 10)
 
 
 def fragment(shape: Shape, target: Path) -> None:
@@ -44,7 +42,7 @@ def upkeep(shape: Shape) -> Iterator[tuple[str, Timed]]:
 
 
 def growing() -> Iterator[Row]:
-    for (work, tenth), (_, whole) in zip(upkeep(TENTH), upkeep(grid.PAPER), strict=True):
+    for (work, tenth), (_, whole) in zip(upkeep(TENTH), upkeep(PAPER), strict=True):
         against = f"10 times its time on {TENTH.runs} runs"
         yield Row(work, whole, against, 10 * tenth.seconds, within=LINEAR, peak=2 * GB)
 
