@@ -27,17 +27,28 @@ def _agreed(rows: Sequence[Row], columns: Sequence[str]) -> dict[str, Any]:
 
 def inherited_tasks(runs: Sequence[Row]) -> dict[str, Any]:
     """The solo runs' tasks and problems, so that the teams can be compared with them."""
-    names = sorted({run["task"] or "" for run in runs})
-    if unknown := [name or "(unnamed)" for name in names if not tasks.task_named(name)]:
+    tables: dict[str, dict[str, str]] = {}
+    for run in runs:
+        name, settings = run["task"] or "", run["settings"]
+        own = {key: settings[key] for key in ("difficulty", "kind") if key in settings}
+        if "difficulty" in own and name != "arithmetic":  # No other task has one, so the name is an alias.
+            own["name"] = "arithmetic"
+        if tables.setdefault(name, own) != own:
+            raise MadError(
+                f'The solo runs on "{name}" differ in its difficulty or kind. Select those of one.'
+            )
+    names = sorted(tables)
+    if unknown := [
+        name or "(unnamed)" for name in names if not tasks.task_named(tables[name].get("name", name))
+    ]:
         raise MadError(
             f"The study cannot load {some(unknown)} by name. Give each task's name or file with --task."
         )
     study: dict[str, Any] = {"tasks": names, "limit": max(run["problems"] for run in runs)}
     if seed := _agreed(runs, ["problem_seed"]):
         study["problem_seeds"] = seed["problem_seed"]
-    for run in runs:
-        if difficulty := run["settings"].get("difficulty"):
-            study["task"] = {run["task"]: {"difficulty": difficulty}}
+    if any(tables.values()):
+        study["task"] = {name: own for name, own in tables.items() if own}
     return study
 
 

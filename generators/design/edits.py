@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from mad_store.generators import turn_rows
 from mad_store.generators.inputs import cells, tabular
-from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import ProblemPosed, TurnRef, TurnTaken
 from mad_store.schemas.functions import load_function, resolve
 
@@ -24,8 +25,6 @@ class Edit(NamedTuple):
 
 Edits = dict[str, dict[TurnRef, Edit]]
 """By problem and place."""
-
-_COLUMNS = {"problem": cells.label, "agent": cells.count, "round": cells.count, "completion": cells.verbatim}
 
 
 def digest(edits: Edits) -> str:
@@ -45,38 +44,30 @@ def read_edits(
     rows, posed = _of_file(path, run), set()
     edits: Edits = {}
     for turn in turns:
-        place = TurnRef(turn.agent, turn.round, turn.step)
         posed.add(turn.problem)
-        if (row := rows.pop((turn.problem, place), None)) and turn.problem in problems:
-            edits.setdefault(turn.problem, {})[place] = Edit(row[1])
-    for (problem, place), (number, _) in rows.items():
-        hint = "Agents count from 0, and rounds from 1"
-        raise MadError(
-            f'{path}, row {number}: run "{run}" has no turn for problem "{problem}", agent {place.agent}, '
-            f"round {place.round}{f', step {place.step}' * bool(place.step)}. "
-            f"{hint if problem in posed else f'Its problems: {near(problem, posed)}'}."
-        )
+        row = rows.pop((turn.problem, turn.round, turn.agent, turn.step), None)
+        if row and turn.problem in problems:
+            edits.setdefault(turn.problem, {})[TurnRef(turn.agent, turn.round, turn.step)] = Edit(row[1])
+    for key, (number, _) in rows.items():
+        raise MadError(f"{path}, row {number}: {turn_rows.no_turn(run, key, posed)}.")
     return edits
 
 
-def _of_file(path: Path, run: str) -> dict[tuple[str, TurnRef], tuple[int, str]]:
+def _of_file(path: Path, run: str) -> dict[turn_rows.Key, tuple[int, str]]:
     """Each turn's row and text."""
-    found: dict[tuple[str, TurnRef], tuple[int, str]] = {}
-    for number, row in tabular.read_rows(path, (*_COLUMNS, "step", "run")):
-        if cells.label(row.get("run")) not in (None, run):
-            raise MadError(f'{path}, row {number}: it is of another run than "{run}". Remove it, or its run.')
-        values: list[Any] = []
-        for name, read in (_COLUMNS | {"step": cells.count}).items():
-            try:
-                values.append(read(row.get(name)))
-                if values[-1] is None and name != "step" and (name != "completion" or name not in row):
-                    raise ValueError(f"is blank or missing. Each row needs its {', '.join(_COLUMNS)}")
-            except ValueError as error:
-                raise MadError(f'{path}, row {number}: column "{name}" {error}.') from None
-        problem, agent, round, text, step = values
-        first, known = found.setdefault((problem, TurnRef(agent, round, step or 0)), (number, text or ""))
-        if known != (text or ""):
-            raise MadError(f"{path}, row {number}: row {first} gives that turn another text. Keep one.")
+    found: dict[turn_rows.Key, tuple[int, str]] = {}
+    for number, row in tabular.read_rows(path, ("problem", "agent", "round", "completion", "step", "run")):
+        try:
+            if cells.label(row.get("run")) not in (None, run):
+                raise ValueError(f'it is of another run than "{run}". Remove it, or its run')
+            key, text = turn_rows.key_of(row), cells.verbatim(row.get("completion")) or ""
+            if "completion" not in row:
+                raise turn_rows.blank("completion")
+            first, known = found.setdefault(key, (number, text))
+            if known != text:
+                raise ValueError(f"row {first} gives that turn another text. Keep one")
+        except ValueError as error:
+            raise MadError(f"{path}, row {number}: {error}.") from None
     return found
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from mad_store.generators.protocols.definition import BYTES, DIGEST, SOURCE
-from mad_store.generators.recording.events import usual_rule
+from mad_store.generators.protocols.definition import BYTES, SOURCE
 from mad_store.schemas import identity
 from mad_store.schemas.events import RunStarted, Seat
 from mad_store.schemas.rosters import repeating_unit
@@ -40,8 +39,6 @@ def draws_of(start: RunStarted, roster: Sequence[Seat]) -> str:
     bare = [replace(seat, label=None, options=None, served=None) for seat in roster]
     settings = {key: value for key, value in start.settings.items() if key not in (SOURCE, BYTES)}
     start = replace(start, settings=settings)
-    if not (start.source or DIGEST in settings):  # The rule that one of our protocols declares moves no seed.
-        start = replace(start, rule=usual_rule(start.protocol, start.seats))
     return identity.draws(start, repeating_unit(bare) if _samples(start) else start.seats)
 
 

@@ -89,7 +89,7 @@ class Planner:
             [seat for seat, _ in seated],
             design.rounds,
             agents=design.agents,
-            rule=stored.rule if stored and not origin else protocol.rule,
+            rule=None if protocol.judged else protocol.defaults.rule,
             irregular=outline.irregular or bool(origin and stored and stored.irregular),
             task=name,
             planned=len(task.problems),

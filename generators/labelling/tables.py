@@ -1,14 +1,13 @@
 """Labels from a file with a row per turn."""
 
-import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
 
 from mad_store.generators.inputs import cells, tabular
 from mad_store.generators.inputs.columns import shows_decimal_comma, typed_column
-from mad_store.generators.labelling.turns import Key, Value
+from mad_store.generators.labelling.turns import Value
+from mad_store.generators.turn_rows import Key, blank, key_of, no_turn, shown
 from mad_store.schemas.errors import MadError, near
 
 _PLACE = ("run", "problem", "agent", "round", "step")
@@ -26,8 +25,12 @@ class LabelFile:
         for number, row in tabular.read_rows(path, (*_PLACE, name)):
             if name not in headers:
                 headers |= dict.fromkeys(row)
-            run, *key = self._place(number, row, only)
-            self.runs[run].append((tuple(key), number, len(column)))  # type: ignore[arg-type]
+            try:
+                if not (run := cells.label(row["run"]) if "run" in row else only):
+                    raise blank("run")
+                self.runs[run].append((key_of(row), number, len(column)))
+            except ValueError as error:
+                raise self.fault(number, str(error)) from None
             column.append(cells.verbatim(row.get(name)))
         if name not in headers:
             found = f'no column "{name}". It has: {near(name, headers, 10)}' if column else "no rows"
@@ -35,23 +38,6 @@ class LabelFile:
         self._values = self._typed(column, type)
         first = next((value for value in self._values if value is not None), None)
         self.type = None if first is None else "text" if isinstance(first, str) else "number"
-
-    def _place(self, number: int, row: dict[str, Any], only: str | None) -> list[Any]:
-        place = []
-        for name, read, default in zip(
-            ("run", "problem", "round", "agent", "step"),
-            (cells.label, cells.label, cells.count, cells.count, cells.count),
-            (only, None, None, None, 0),
-            strict=True,
-        ):
-            try:
-                value = read(row.get(name))
-                if value is None and (default is None or (name == "run" and name in row)):
-                    raise ValueError("is blank or missing. Each row needs its run, problem, agent and round")
-            except ValueError as error:
-                raise self.fault(number, f'column "{name}" {error}') from None
-            place.append(default if value is None else sys.intern(value) if isinstance(value, str) else value)
-        return place
 
     def _typed(self, column: list[str | None], type: str | None) -> list[Value]:
         if type == "text":
@@ -77,23 +63,11 @@ class LabelFile:
             value = self._values[at]
             first, where = seen.setdefault(key, (value, number))
             if key not in turns:
-                raise self.fault(number, f'run "{run}" has no turn for {_shown(key)}. {_hint(key, turns)}')
+                raise self.fault(number, no_turn(run, key, {turn[0] for turn in turns}))
             if first != value:
-                raise self.fault(number, f"{_shown(key)} has another value in row {where}. Keep one")
+                raise self.fault(number, f"{shown(key)} has another value in row {where}. Keep one")
             if value is not None and stored.get(key, value) != value:
-                cause = f'{_shown(key)} of run "{run}" has the {self._name} {stored[key]!r}, not {value!r}'
+                cause = f'{shown(key)} of run "{run}" has the {self._name} {stored[key]!r}, not {value!r}'
                 raise self.fault(number, f"{cause}. A label is never replaced: give these another --name")
             if where == number:
                 yield key, value
-
-
-def _shown(key: Key) -> str:
-    problem, round, agent, step = key
-    return f'problem "{problem}", agent {agent}, round {round}' + (f", step {step}" if step else "")
-
-
-def _hint(key: Key, turns: Iterable[Key]) -> str:
-    problems = {turn[0] for turn in turns}
-    if key[0] in problems:
-        return "Agents count from 0, and rounds from 1"
-    return f"Its problems: {near(key[0], problems)}"

@@ -8,11 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from mad_store.generators import answers
+from mad_store.generators.turn_rows import Key
 from mad_store.schemas.events import ProblemPosed, TurnParsed, TurnTaken
 from mad_store.schemas.prompts import Message, place, unpack
-
-Key = tuple[str, int, int, int]
-"""A turn within its run: problem, round, agent and step."""
 
 Value = float | str | None
 
@@ -79,15 +77,8 @@ class Turn:
     def identity(self) -> object:
         """What a turn has in common with its copies."""
         turn, problem = self._turn, self._problem
-        return (
-            self.run,
-            key(turn),
-            turn.completion,
-            turn.prompt_hash,
-            turn.answer,
-            problem.problem_key,
-            problem.gold,
-        )
+        said = turn.completion, turn.prompt_hash, turn.answer
+        return self.run, key(turn), said, problem.problem_key, problem.gold
 
 
 def in_context(

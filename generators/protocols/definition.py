@@ -84,10 +84,6 @@ class Protocol:
         return getattr(self.function, "defaults", Defaults())
 
     @property
-    def rule(self) -> str | None:
-        return None if self.judged else self.defaults.rule
-
-    @property
     def file(self) -> str:
         return inspect.unwrap(self.function).__code__.co_filename
 

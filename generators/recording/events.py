@@ -45,13 +45,6 @@ def casts_ballot(role: str) -> bool:
     return role.lower() not in _BYSTANDERS
 
 
-def usual_rule(protocol: str, seats: Sequence[Seat]) -> str:
-    if any(seat.role == JUDGE for seat in seats):
-        return JUDGE
-    # Where seats speak in turn, a tie broken by seat would itself favour the first speaker.
-    return "majority" if protocol == "sequential" else "plurality"
-
-
 def start_run(
     run: str,
     protocol: str,
@@ -77,10 +70,12 @@ def start_run(
             f'Run "{run}" has {agents and len(seats):,} agents and {rounds:,} rounds. '
             f"A run takes 1 to {MAX_AGENTS:,} agents and 1 to {MAX_ROUNDS:,} rounds."
         )
+    # Where seats speak in turn, a tie broken by seat would itself favour the first speaker.
+    usual = "majority" if protocol == "sequential" else "plurality"
     return RunStarted(
         run=run,
         protocol=protocol,
-        rule=rule or usual_rule(protocol, seats),
+        rule=rule or (JUDGE if any(seat.role == JUDGE for seat in seats) else usual),
         agents=agents,
         rounds=rounds,
         seats=tuple(seats),

@@ -189,3 +189,18 @@ def test_the_papers_pool_is_balanced(data, caplog, mid, triples):
     for letter in "SMW":
         counts = [uses[member.model] for member in members if member.tier == letter]
         assert max(counts) - min(counts) <= 1
+
+
+def test_the_study_takes_an_alias_with_its_difficulty_and_refuses_two(mad, store, tmp_path, monkeypatch):
+    script(monkeypatch)
+    (solos := tmp_path / "s.toml").write_text(
+        'tasks = "tough"\nlimit = 2\narms.solo.models = ["a", "b"]\n'
+        'task.tough = { name = "arithmetic", difficulty = "hard" }'
+    )
+    store.run(solos)
+    pair = ("--triples", 0, "--pairs", 1, "--quads", 0, "--output", study := tmp_path / "teams.toml")
+    assert mad("teams", *pair).code == 0
+    assert tomllib.loads(study.read_text())["task"] == {"tough": {"name": "arithmetic", "difficulty": "hard"}}
+    for model, difficulty in (("a", "easy"), ("b", "hard")):
+        store.run(models=model, task="arithmetic", limit=2, agents=1, difficulty=difficulty)
+    assert "differ in its difficulty" in mad("teams", "task=arithmetic", *pair).err
