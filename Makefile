@@ -14,7 +14,7 @@ demo: $(VENV)/.demo
 	$(BIN)/mad diff debate-control debate --limit 2
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -q -m "not vllm and not gguf and not shared and not browser"
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m "not vllm and not gguf and not shared and not browser"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

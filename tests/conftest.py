@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import logging
@@ -16,6 +17,28 @@ DATA = Path(__file__).parents[2] / "shared" / "data"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if config.option.numprocesses:  # Workers fill the cores, so threads of torch and BLAS would only wait.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    gc.set_threshold(400_000)  # As `main` does in the first test that runs a command.
+
+
+def pytest_collection_modifyitems(items):
+    """A worker takes a whole file, so that its fixtures are built once.
+
+    One worker takes all the files that load a model, and starts with them: they are the longest.
+    """
+    with_models = {item.path for item in items if item.get_closest_marker("model")}
+    for item in items:
+        group = "models" if item.path in with_models else item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group(group))
+    items.sort(key=lambda item: item.path not in with_models)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Modules and tests last to the end, and scanning them for garbage takes a tenth of the time.
 
 
 def pytest_runtest_setup(item):
