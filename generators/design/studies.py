@@ -79,9 +79,9 @@ BySeat = Name | dict[str, Name]
 
 
 class ForkArm(Struct, kw_only=True, forbid_unknown_fields=True, rename={"from_": "from"}):
-    """An arm that forks each run of another. Lists of changes are crossed."""
+    """An arm that forks each run of earlier arms. Lists of changes are crossed."""
 
-    fork: Name
+    fork: Name | Some[Name]
     edit: Name | Some[Name] | None = None
     plant: BySeat | Some[BySeat] | None = None
     from_: Name | Some[Name] | None = None
