@@ -59,7 +59,9 @@ def _ingredients(function: Any, constants: _Constants, met: list[Any]) -> Iterat
     yield constants(function.__defaults__ or ())
     yield constants(enclosed)
     statements, defined = _statements(code)
-    yield from statements or [(code.co_code, code.co_names, constants(code.co_consts))]
+    yield from statements
+    if not statements:  # It was typed at a prompt.
+        yield code.co_code, code.co_names, constants(code.co_consts)
     names = sorted((_globals_read(code) & function.__globals__.keys()) - defined)
     elsewhere = [(name, function.__globals__[name]) for name in names]
     yield constants(elsewhere)

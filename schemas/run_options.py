@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from mad_store.schemas.errors import MadError
 from mad_store.schemas.limits import MAX_AGENTS, MAX_ROUNDS
 
 Name = Annotated[str, Meta(min_length=1)]
@@ -100,6 +101,14 @@ class RunOptions(Struct, kw_only=True, forbid_unknown_fields=True):
         list[Name], _flag("--revision REV", "A hub branch or commit. Once, or once per --model.")
     ] = []
     quantization: Annotated[Name | None, _flag("--quantization Q", "vLLM's method, such as fp8.")] = None
+
+
+def check_shard(shard: tuple[int, int]) -> None:
+    if not 0 <= shard[0] < shard[1]:
+        raise MadError(
+            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
+            "four shards are 0/4, 1/4, 2/4 and 3/4."
+        )
 
 
 def described(key: str) -> Meta:

@@ -13,6 +13,7 @@ from mad_store.generators.labelling.driver import Driver
 from mad_store.generators.running.scheduler import Job, Progress, Scheduler, Source
 from mad_store.generators.seeds import draw_seed
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.run_options import check_shard
 
 logger = logging.getLogger(__name__)
 
@@ -32,10 +33,7 @@ class Inquiry:
 
 
 def check_options(shard: tuple[int, int], max_tokens: int, temperature: float) -> None:
-    if not 0 <= shard[0] < shard[1]:
-        raise MadError(
-            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, so the last of 4 is 3/4."
-        )
+    check_shard(shard)
     if max_tokens < 1 or not 0 <= temperature < math.inf:
         raise MadError("A model needs --max-tokens of 1 or more, and a --temperature of 0 or more.")
 

@@ -23,7 +23,7 @@ def protocol_named(spec: Spec) -> Protocol:
     """`name`, `name(option=value)`, `file.py:name`, or the function."""
     given = {}
     if isinstance(spec, partial) and not spec.args:
-        spec, given = spec.func, spec.keywords
+        given, spec = spec.keywords, spec.func
     found = resolve(spec, PROTOCOLS, "protocol")
     if not inspect.isfunction(found.function):
         raise MadError(f"The protocol {found.name} is no function. Write one that takes a table and yields.")

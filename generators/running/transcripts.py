@@ -258,7 +258,7 @@ class Sitting:
 
     def _done(self, key: object, seed: int, reply: Reply, seconds: float) -> list[Job]:
         transcript, prompt = self._flying[key][0]
-        facts = asdict(reply) | {"seconds": seconds, "seed": seed}
+        facts: dict[str, Any] = asdict(reply) | {"seconds": seconds, "seed": seed}
         del facts["id"]
         try:
             turn = transcript.take(prompt, **facts)

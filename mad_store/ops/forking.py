@@ -27,11 +27,11 @@ from mad_store.generators.design.plans import Plan
 from mad_store.generators.engines import ENGINES
 from mad_store.generators.protocols.replaying import obstacle
 from mad_store.generators.running.scheduler import Progress, Scheduler
-from mad_store.ops.generating import check_shard, generate
+from mad_store.ops.generating import generate
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import ProblemPosed, RunStarted, Seat, TurnRef
 from mad_store.schemas.forks import CONTROL, NAME
-from mad_store.schemas.run_options import RunOptions, flag_of
+from mad_store.schemas.run_options import RunOptions, check_shard, flag_of
 
 if TYPE_CHECKING:
     from ibis import Table

@@ -16,7 +16,8 @@ from mad_store.db.handle import Handle
 from mad_store.generators.design.crossing import design_study
 from mad_store.generators.design.flags import design_run, read_flags
 from mad_store.generators.design.lineups import Lineups
-from mad_store.generators.design.planning import Plan, Planner
+from mad_store.generators.design.planning import Planner
+from mad_store.generators.design.plans import Plan
 from mad_store.generators.design.studies import read_study
 from mad_store.generators.protocols.definition import DIGEST
 from mad_store.generators.running.generation import Generation
@@ -25,6 +26,7 @@ from mad_store.log import admission
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import resolve
+from mad_store.schemas.run_options import RunOptions, check_shard
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -33,7 +35,6 @@ if TYPE_CHECKING:
     from mad_store.generators.design.kinship import Tagged
     from mad_store.ops.study_forks import StudyForks
     from mad_store.schemas.events import RunStarted
-    from mad_store.schemas.run_options import RunOptions
 
 logger = logging.getLogger(__name__)
 
@@ -81,14 +82,6 @@ def run(
         return table
     rows = [row for each in (table, *forks.run(handle, made)) for row in handle.rows(each)]
     return handle.table(rows, _RUN | _SIZES | (_PLANNED if dry_run else _FINAL))
-
-
-def check_shard(shard: tuple[int, int]) -> None:
-    if not 0 <= shard[0] < shard[1]:
-        raise MadError(
-            f"There is no shard {shard[0]}/{shard[1]}. Shards count from 0, as SLURM arrays do: "
-            "four shards are 0/4, 1/4, 2/4 and 3/4."
-        )
 
 
 def generate(
