@@ -1,4 +1,4 @@
-"""A study's forks: each arm's changes, crossed with each other and with the runs of the arm that it forks."""
+"""A study's forks: each arm's changes, crossed with each other and with the runs that it forks."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -27,10 +27,11 @@ def forks_of(path: Path, study: Study, name: str, plans: Sequence[Plan], lineups
     arms: dict[str, list[Plan]] = {}
     for plan in plans:
         arms.setdefault(plan.tags["arm"], []).append(plan)
-    for other in {arm.fork, *several(arm.from_)} - arms.keys():
+    for other in {*several(arm.fork), *several(arm.from_)} - arms.keys():
         raise MadError(f'no arm before it is called "{other}". Use one of: {near(other, arms)}.')
     lenders = [plan.start.run for other in several(arm.from_) for plan in arms[other]]
-    for parent, *values in product(arms[arm.fork], *(levels(getattr(arm, key)) for key in _CROSSED)):
+    parents = [plan for other in dict.fromkeys(several(arm.fork)) for plan in arms[other]]
+    for parent, *values in product(parents, *(levels(getattr(arm, key)) for key in _CROSSED)):
         cell = dict(zip(_CROSSED, values, strict=True))
         marks = {key: _mark(value) for key, value in cell.items() if isinstance(getattr(arm, key), list)}
         if cell["edit"]:

@@ -67,6 +67,8 @@ def default_options() -> dict[str, Any]:
         options |= {"enforce_eager": True, "kv_cache_memory_bytes": 4 * 2**30} | cpu_options()
         # On a CPU vLLM 0.32 crashes when it reads the prompt of a seeded request in pieces.
         options["enable_chunked_prefill"] = False
+        # A prefix is reused in whole blocks, and the CPU's default of 128 tokens is most of a short prompt.
+        options["block_size"] = 32
     return options
 
 
