@@ -66,13 +66,13 @@ def passing(scope: Scope, only: Sequence[str], search: str | None, **sources: Ta
 
 
 def transcript(scope: Scope, columns: Sequence[str] = (), votes: Table | None = None) -> Table:
-    """One run's turns in order, each with its problem, labels, further `columns` and round's vote."""
-    [(run, facts)] = scope.facts.items()
+    """Turns in order, each with its problem, labels and further `columns`, and one run's with its `votes`."""
+    holders = {one for run, facts in scope.facts.items() for one in facts.lenders or [run]}
     taken = {*_OF_PROBLEM, *_OF_VOTE, "forked", "ended", "labels", "messages"}
     labels = {
         "label_" * (name.lower() in taken) + name: label
         for name, label in scope.source.snapshot.labels.items()
-        if run in label.runs
+        if not holders.isdisjoint(label.runs)
     }
     makers = (
         f"{literal(name)}: {literal(one.model) if one.model else 'NULL'}" for name, one in labels.items()
@@ -80,9 +80,9 @@ def transcript(scope: Scope, columns: Sequence[str] = (), votes: Table | None = 
     forked = "CASE WHEN t.edited THEN 'edited' WHEN t.origin IS NULL THEN 'new' ELSE 'copied' END"
     selected = [
         *(f"t.{name}" for name in _OF_TURN),
-        f"if((SELECT parent FROM runs) IS NULL, NULL, {forked}) AS forked",
+        f"if(r.parent IS NULL, NULL, {forked}) AS forked",
         *(f"p.{name}" for name in _OF_PROBLEM),
-        f"nullif(e.round, {facts.rounds}) AS ended",
+        "nullif(e.round, r.rounds) AS ended",
         *(f"t.{name}" for name in columns),
         *(f"t.{identifier(label.name)} AS {identifier(name)}" for name, label in labels.items()),
         f"MAP {{{', '.join(makers)}}}::MAP(VARCHAR, VARCHAR) AS labels",
@@ -90,9 +90,9 @@ def transcript(scope: Scope, columns: Sequence[str] = (), votes: Table | None = 
     ]
     voted = "" if votes is None else "LEFT JOIN votes AS v ON v.problem = t.problem AND v.round = t.round"
     return scope.sql(
-        f"""SELECT {", ".join(selected)} FROM turns AS t JOIN problems AS p ON p.problem = t.problem
-        LEFT JOIN endings AS e ON e.problem = t.problem {voted}
-        ORDER BY p.position, t.round, t.role = '{JUDGE}', t.step, t.agent""",
+        f"""SELECT {", ".join(selected)} FROM turns AS t JOIN runs AS r USING (run)
+        JOIN problems AS p USING (run, problem) LEFT JOIN endings AS e USING (run, problem) {voted}
+        ORDER BY t.run, p.position, t.round, t.role = '{JUDGE}', t.step, t.agent""",
         **{} if votes is None else {"votes": votes},
     )
 

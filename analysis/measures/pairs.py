@@ -12,6 +12,7 @@ from mad_store.analysis.scope import Scope
 from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.pairing import Matched, Pair
 from mad_store.analysis.stats.values import Source
+from mad_store.analysis.views import literal
 from mad_store.schemas.errors import MadError, listed
 from mad_store.schemas.golds import same_gold
 
@@ -58,14 +59,18 @@ def unmatched(compared: Comparison) -> str | None:
     return f"the budgets are not matched, since problems end early in {listed(early)}" if early else None
 
 
-def side_by_side(a: Scope, b: Scope, key: str) -> Table:
-    """Two runs' votes on each problem that both have scored, in the order of the first."""
+def side_by_side(a: Scope, b: Scope, pairs: Sequence[tuple[str, str]], key: str = "problem_key") -> Table:
+    """For pairs of a run of A and one of B, their votes on each problem that both scored, in A's order."""
     first, second = (outcomes(scope, "problem_key", "score", "affected", *_SHOWN[2:]) for scope in (a, b))
     shown = ", ".join(f"{side}.{name} AS {name}_{side}" for name in _SHOWN for side in "ab")
+    listed = ", ".join(f"({literal(one)}, {literal(other)})" for one, other in pairs)
     return a.sql(
-        f"""SELECT a.problem_key, {shown}, coalesce(a.affected OR b.affected, false) AS affected,
+        f"""SELECT run_a, run_b, a.problem_key, {shown},
+        coalesce(a.affected OR b.affected, false) AS affected,
         CASE sign(round(b.score - a.score, 9)) WHEN 1 THEN 'fixed' WHEN -1 THEN 'broken' END AS change
-        FROM first_ AS a JOIN second_ AS b ON b.{key} = a.{key} JOIN problems AS p ON p.problem = a.problem
+        FROM (VALUES {listed}) AS pairs(run_a, run_b)
+        JOIN first_ AS a ON a.run = run_a JOIN second_ AS b ON b.run = run_b AND b.{key} = a.{key}
+        JOIN problems AS p ON p.run = a.run AND p.problem = a.problem
         WHERE a.score IS NOT NULL AND b.score IS NOT NULL ORDER BY p.position""",
         first_=first,
         second_=second,

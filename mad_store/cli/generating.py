@@ -56,7 +56,13 @@ def _shard(flag: str, text: str) -> tuple[int, int]:
 
 
 def _run_flags() -> Iterator[Flag]:
-    kinds = {ListType: list[str], DictType: list[str], IntType: int, FloatType: float, BoolType: bool}
+    kinds: dict[type, Any] = {
+        ListType: list[str],
+        DictType: list[str],
+        IntType: int,
+        FloatType: float,
+        BoolType: bool,
+    }
     readers: dict[str, Any] = {"tags": pairs, "temperature": _temperature}
     readers |= {"engine_options": _settings, "template_options": _settings}
     for field in type_info(RunOptions).fields:  # type: ignore[attr-defined]

@@ -77,7 +77,7 @@ class _Votes:
     def problems(self) -> list[Row]:
         """Both sides' votes on each paired problem, in A's order."""
         a, b = (side.scope.narrow([run]) for side, run in zip(self._sides, self._names, strict=True))
-        return a.rows(paired.side_by_side(a, b, self._sides[0].key))
+        return a.rows(paired.side_by_side(a, b, [self._names], self._sides[0].key))
 
     @cached_property
     def settings(self) -> list[dict[str, str]]:

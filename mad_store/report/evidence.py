@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
-from mad_store.db.handle import fetch, fetch_all
+from mad_store.analysis import replay
+from mad_store.analysis.measures.pairs import side_by_side
+from mad_store.analysis.options import two_sides
+from mad_store.db.handle import fetch
 from mad_store.display import grid, review, turns
 from mad_store.display.commands import command
 from mad_store.display.grid import Turn
@@ -104,30 +107,50 @@ def _problem(pair: Row, both: Sequence[Sequence[Turn]], typed: str, *, text: boo
     )
 
 
-def _changed(store: Store, finding: Finding) -> Iterator[tuple[Row, list[Row]]]:
+def _changed(store: Store, finding: Finding) -> list[tuple[Row, list[Row]]]:
     """The first pairs of runs in which a problem changed, each with the first such problems."""
-    cells = [] if "metric" in finding.options else finding.cells
-    for cell in [cell for cell in cells if cell["fixed"] or cell["broken"]][:PAIRS]:
-        pairs = fetch_all(store.diff(cell["run_a"], cell["run_b"], by_problem=True, **finding.options))
-        yield (
-            cell,
-            [one for change in _CHANGES for one in [p for p in pairs if p["change"] == change][:PROBLEMS]],
-        )
+    cells = [
+        cell
+        for cell in finding.cells
+        if "metric" not in finding.options and (cell["fixed"] or cell["broken"])
+    ]
+    if not (cells := cells[:PAIRS]):
+        return []
+    runs = [(cell["run_a"], cell["run_b"]) for cell in cells]
+    a, b = (
+        store.scope(list(names), **options.given)
+        for names, options in zip(zip(*runs, strict=True), two_sides(finding.options), strict=True)
+    )
+    found = defaultdict(list)
+    for pair in fetch(side_by_side(a, b, runs)):
+        found[pair["run_a"], pair["run_b"], pair["change"]].append(pair)
+    return [
+        (cell, [pair for change in _CHANGES for pair in found[*both, change][:PROBLEMS]])
+        for cell, both in zip(cells, runs, strict=True)
+    ]
+
+
+def _turns(store: Store, pairs: Iterable[Row], parser: str | None) -> dict[tuple[str, str], list[Turn]]:
+    """By run and problem, from one query."""
+    wanted = [
+        {"run": pair[f"run_{side}"], "problem": pair[f"problem_{side}"]} for pair in pairs for side in "ab"
+    ]
+    found = defaultdict(list)
+    if wanted:
+        scope = store.scope(sorted({one["run"] for one in wanted}), parser=parser)
+        scope = scope.keeping(scope.table(wanted, {"run": "string", "problem": "string"}))
+        for turn in fetch(replay.transcript(scope, replay.TEXT)):
+            found[turn["run"], turn["problem"]].append(turn)
+    return found
 
 
 def evidence(
     store: Store, findings: Sequence[Finding], *, text: bool, parser: str | None
 ) -> list[list[Evidence]]:
-    """For each finding. A run often serves several, so its turns are fetched once."""
+    """For each finding."""
     with collected({}, logging.INFO, alone=True):
-        changed = [list(_changed(store, finding)) for finding in findings]
-        wanted, turns_of = defaultdict[str, set[str]](set), defaultdict(list)
-        for cell, pairs in chain(*changed):
-            for side in "ab":
-                wanted[cell[f"run_{side}"]].update(pair[f"problem_{side}"] for pair in pairs)
-        for run, problems in wanted.items():
-            for turn in fetch(store.show(run, list(problems), parser=parser)):
-                turns_of[run, turn["problem"]].append(turn)
+        changed = [_changed(store, finding) for finding in findings]
+        turns_of = _turns(store, (pair for _, pairs in chain(*changed) for pair in pairs), parser)
 
     def of_pair(finding: Finding, place: int, cell: Row, pairs: Sequence[Row]) -> Evidence:
         runs, drawn = [cell["run_a"], cell["run_b"]], {change: list[Problem]() for change in _CHANGES}

@@ -262,3 +262,11 @@ def test_wrapping_fits_the_width_and_loses_nothing(pieces, width):
     assert shown.count("^") >= cell_len(
         "".join("".join(text for text, style in pieces if style == "answer").split())
     )
+
+
+def test_an_ensemble_shows_the_labels_of_the_runs_that_lend_its_turns(store, mad):
+    record(store, "samples", {"p": [[1, 2, 3]]}, protocol="sample")
+    store.assemble("samples", name="duo", agents=2)
+    store.label("duo", name="reward", function=lambda turns: [turn.agent + 0.5 for turn in turns])
+    assert [row["reward"] for row in mad("show", "duo", "--format", "json").rows] == [0.5, 1.5]
+    assert "reward: 1.5" in mad("show", "duo").out
