@@ -24,7 +24,7 @@ _AND = rf",? ?(?<![{LETTER}])(?:and|or)\b|(?<=\d) {any_of('and')} (?=-?\d)|[ã€ï
 _PROSE = re.compile(
     rf"(?<![\\{LETTER}])(?!{FUNCTION}+[a-z]?(?![a-z]))(?:[{LETTER}]{{4}}|[{LETTER}]{{2,}} +[{LETTER}])"
 )
-_DATE = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+")
+_DATE_OR_HOUR = re.compile(r"\d+([-/])\d+\1\d+|\d+-\d+|\d\d? ?(?i:[ap]m)")
 # What has a value: `a_1`, `f(3)`, `(x, y)`, `|z|` or `m + n`. A sum with x, y or z is a line or a plane.
 NAME = pattern(
     r"\\?[a-z][a-z ]*(?:_\{?\w+\}?)?(?:\^\{-1\})?(?:\([a-z, ]+\)|(?<=\b[a-w])\([-\d, ]+\))?"
@@ -181,7 +181,7 @@ def _expression(text: str) -> str:
         return text.strip("()")
     if (
         _PROSE.search(text)
-        or _DATE.fullmatch(text)
+        or _DATE_OR_HOUR.fullmatch(text)
         or not re.search(rf"[\d+*/^\\]|\b{FUNCTION}\b|- |\b\w-\w\b|\A-", text)
     ):
         raise NotMathsError

@@ -11,7 +11,7 @@ FUNCTION = r"(?:sqrt|(?:arc|a)?(?:sin|cos|tan)h?|cot|sec|csc|log|ln|exp|abs|pi|o
 _MONTH = r"(?:jan|febr)uary|march|april|may|june|july|august|(?:septem|octo|novem|decem)ber"
 PART_OF_VALUE = (
     rf"(?:(?:{_MONTH}|[ap]\.?m|bce?|ad|squared|cubed|to the power|factorial|below zero"
-    rf"|(?:times|plus|minus|over|to the) [b-z]|{PARTS})\b"
+    rf"|(?:times|plus|minus|over|to the) (?-i:[b-z])|or (?:more|less|fewer)|{PARTS})\b"
     r"|(?-i:[A-Z][a-z]+ [A-Z][a-z]))"
 )
 """Words after a number that are no unit, as in `4 July` and `12 Angry Men`."""
@@ -21,7 +21,8 @@ _SHORT_UNIT = (
 PRODUCT = rf"(?!{_SHORT_UNIT})(?-i:[a-z]{{2}})(?=\^|\Z)"
 """Two letters that end a formula and are no unit, as in `2\\pi rh`."""
 A_UNIT = (
-    rf"(?!{PART_OF_VALUE}|{PRODUCT}|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b|{NUMBER_WORD})"
+    rf"(?!(?i:{PART_OF_VALUE}|{NUMBER_WORD})|{PRODUCT}"
+    rf"|(?:{FUNCTION}|or|[a-c]{{2,3}}|[x-z]{{2,3}}|(?-i:[ie]))\b)"
 )
 """Holds before any other word."""
 

@@ -1,4 +1,4 @@
-"""What a key leaves out: the name, the base and the unit of a value.
+"""What a key leaves out: the name, base, unit and direction of a value.
 
 `x = 5`, `5 cm` and `5` have one key, so that they vote together. An answer may say less than its gold, or
 more, but it is wrong if it says otherwise: `y = 5` for `x = 5`, or `5 m` for `5 cm`.
@@ -14,54 +14,26 @@ from mad_store.generators.answers.prose import line_end, pattern
 
 Qualifiers = dict[str, list[str]]
 
-# A line for each unit and its spellings. Words that are not here, such as `eggs`, contradict nothing.
-_UNITS = r"""
-m met(?:er|re)s?
-cm centimet(?:er|re)s?
-mm millimet(?:er|re)s?
-km kilomet(?:er|re)s?
-inch inches in(?=[.^²³}]|\s*\Z)
-ft foot feet
-yd yards?
-mi miles?
-g grams?
-mg milligrams?
-kg kilo(?:gram)?s?
-oz ounces?
-ton tons tonnes?
-lb lbs pounds? £
-l lit(?:er|re)s?
-ml millilit(?:er|re)s?
-gal gallons?
-s secs? seconds?
-min mins minutes?
-h hrs? hours?
-day days
-week weeks
-month months
-year years yrs?
-degree degrees deg ° \^\{?\\circ
-c
-f
-rad radians?
-% percent
-usd dollars? \\\$ \$(?=\d[^$]*\Z)
-cent cents ¢
-eur euros? €
-north
-south
-east
-west
-increase
-decrease
-profit gain
-loss
-""".strip().split("\n")
+# Each unit's spellings, up to a semicolon. Words that are not here, such as `eggs`, contradict nothing.
+_SPELLINGS = (
+    "m met(?:er|re)s?; cm centimet(?:er|re)s?; mm millimet(?:er|re)s?; km kilomet(?:er|re)s?; "
+    r"inch inches in(?=[.^²³}]|\s*\Z); ft foot feet; yd yards?; mi miles?; "
+    "g grams?; mg milligrams?; kg kilo(?:gram)?s?; oz ounces?; ton tons tonnes?; lb lbs pounds? £; "
+    "l lit(?:er|re)s?; ml millilit(?:er|re)s?; gal gallons?; mol moles?; "
+    "ms milliseconds?; s secs? seconds?; min mins minutes?; h hrs? hours?; "
+    "day days; week weeks; month months; year years yrs?; "
+    r"degree degrees deg ° \^\{?\\circ; c; f; rad radians?; % per\s?cent; "
+    "n newtons?; j joules?; kj kilojoules?; w watts?; kw kilowatts?; v volts?; "
+    r"usd dollars? \\\$ \$(?=\d[^$]*\Z); cent cents ¢; eur euros? €"
+)
+_UNITS = _SPELLINGS.split("; ")
 _UNIT = "|".join(f"({unit.replace(' ', '|')})" for unit in _UNITS)
+_DIRECTIONS = "north|south|east|west|left|right|increase|decrease|profit|loss|(?:counter-?|anti-?)?clockwise"
+_DIRECTION = pattern(rf"[^,.;]{{0,24}}?(?<!\\)\b({_DIRECTIONS})\b")
 _POWERS = {"square": "2", "sq": "2", "cubic": "3", "squared": "2", "cubed": "3", "²": "2", "³": "3"}
-_BETWEEN = r"(?:[ ~*{}/]|\\[,;: )]|\\?\$(?!\d)|\\(?:text|mathrm|mbox)|\\(?=%)|per\b)*?"
+_BETWEEN = r"(?:[ ~*{}]|\\[,;: )]|\\?\$(?!\d)|\\(?:text|mathrm|mbox)|\\(?=%)|(?P<per>/|per\b))*?"
 _NEXT_UNIT = pattern(
-    rf"{_BETWEEN}(?P<before>square|sq|cubic)?\.? ?(?:{_UNIT})(?!(?<=[a-z])[a-z])"
+    rf"{_BETWEEN}(?P<before>square|sq|cubic)?\.? ?(?:{_UNIT})(?!(?<=[a-z])(?:[a-z']|\.[a-z]))"
     r"(?:\}?\^\{?|(?= ?[²³sc]) ?)?(?P<after>(?<=[\^{])\d|[²³]|squared|cubed)?"
 )
 _QUANTITY = pattern(r"(?=(?:\\?\$|[€£])\d)|(?:\d|\\pi|π)(?![\d.,]*\d)")
@@ -103,7 +75,7 @@ def _names(value: str) -> Qualifiers:
         if NAME.fullmatch(side) and not re.search(rf"(?<![\\a-zA-Z])(?!{FUNCTION})[A-Za-z][a-z]{{2}}", side)
     }
     functions = {name for name in names if re.search(r"[^(]\([a-z,]+\)", name)}
-    variables = sorted({name.partition("_")[0] for name in names - functions})
+    variables = sorted({name.partition("_")[0].lower() for name in names - functions})
     return {
         "variables": [",".join(variables).strip("()")] if variables else [],
         "functions": sorted(name.partition("(")[0] for name in functions),
@@ -114,25 +86,30 @@ def _names(value: str) -> Qualifiers:
 def _spelt(name: str) -> str:
     """One spelling for `a + b` and `b + a`, and for the segments `AB` and `BA`."""
     name = "".join(sorted(name)) if re.fullmatch("[A-Z]{2}", name) else re.sub(r"[ {}]", "", name)
-    return "+".join(sorted(name.lower().split("+")))
+    return "+".join(sorted(name.split("+")))
 
 
 def _measures(value: str, after: str) -> Qualifiers:
-    """The base and the units of a value, which the words after it may give."""
+    """The base, units and direction of a value, which the words after it may give."""
     text = re.sub(
         rf"(?i)(?:{'|'.join(_COMPOUNDS)})\b", lambda found: _COMPOUNDS[found[0].lower()], value + after
     )
-    starts = (found.end() for found in _QUANTITY.finditer(text) if found.start() < len(value))
+    starts = [found.end() for found in _QUANTITY.finditer(text) if found.start() < len(value)]
     base = _BASE.search(text, 0, len(value) + 16)
+    direction = next(filter(None, (_DIRECTION.match(text, start) for start in starts)), None)
     return {
+        "direction": [re.sub("anti-?|counter-", "counter", direction[1].lower())] if direction else [],
         "base": [base[1]] if base else [],
         "units": [*dict.fromkeys(unit for start in starts for unit in _units(text, start))],
     }
 
 
 def _units(text: str, start: int) -> Iterator[str]:
-    while found := _NEXT_UNIT.match(text, start):
-        line = next(place for place, spelt in enumerate(found.groups()[1:]) if spelt)
+    found = _NEXT_UNIT.match(text, start)
+    if found and found["per"] and text[start - 1].isdigit():
+        return  # `18 per day` does not say of what.
+    while found:
+        line = next(place for place, spelt in enumerate(found.groups()[2:]) if spelt)
         power = (found["before"] or found["after"] or "").lower()
         yield _UNITS[line].partition(" ")[0] + _POWERS.get(power, power)
-        start = found.end()
+        found = _NEXT_UNIT.match(text, found.end())
