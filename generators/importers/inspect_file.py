@@ -1,6 +1,5 @@
 """The parts of an Inspect log that we read, out of its zip or its JSON."""
 
-import codecs
 import sys
 import zlib
 from collections.abc import Iterator
@@ -133,7 +132,7 @@ def _decode(data: bytes, kind: type[T], place: object) -> T:
     try:
         return msgspec.json.decode(data, type=kind)
     except (ValueError, RecursionError):  # Inspect writes NaN, which is not JSON.
-        return shaped(decode_json(data.removeprefix(codecs.BOM_UTF8), place), kind, place)
+        return shaped(decode_json(data, place), kind, place)
 
 
 def _members(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -158,12 +157,9 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
             members = [archive.getinfo(name) for name in (header, *samples)]
             size = sum(member.file_size for member in members)
             check_unpacked(path, size, MAX_UNZIPPED, "import it after inspect log convert --to json")
+            usual = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_ZSTANDARD
             for member in members:
-                if member.compress_type not in (
-                    zipfile.ZIP_STORED,
-                    zipfile.ZIP_DEFLATED,
-                    zipfile.ZIP_ZSTANDARD,
-                ):
+                if member.compress_type not in usual:
                     raise zipfile.BadZipFile(f"{member.filename} is compressed as Inspect never does")
                 with archive.open(member) as file:
                     # A little at a time, or a member that understates its size is unpacked whole.

@@ -7,7 +7,7 @@ from operator import attrgetter
 
 from mad_store.generators.importers.base import SOURCE, Claim, Turn
 from mad_store.generators.importers.labels import Labels
-from mad_store.generators.importers.rows import Row, read_messages
+from mad_store.generators.importers.rows import Named, Row, read_messages
 from mad_store.generators.importers.survey import Survey, may_vote
 from mad_store.generators.inputs import cells
 from mad_store.schemas.events import DEBATER, TurnRef
@@ -16,9 +16,6 @@ from mad_store.schemas.finish_reasons import is_fault
 _FACTS: tuple[str, ...] = ("persona", "temperature", "prompt_tokens", "completion_tokens", "finish_reason")
 _FACTS += ("overflow", "truncated", "confidence", "seconds", "reasoning")
 _facts = attrgetter(*_FACTS)
-
-_Named = tuple[str, int, int | None]
-"""A turn by agent, round and step, as the table numbers them."""
 
 
 @dataclass
@@ -43,7 +40,7 @@ class Layout:
         if self.stepped:
             for _, spoken in groupby(ordered, key=lambda one: (one[0].round, one[0].agent)):
                 self._number([(row, turn) for row, turn, _ in spoken])
-        refs: dict[_Named, TurnRef] = {}
+        refs: dict[Named, TurnRef] = {}
         for row, turn, step in ordered if any(row.saw for row in rows) else ():
             ref = refs[row.agent, row.round, step] = TurnRef(turn.agent, turn.round, turn.step)
             refs.setdefault((row.agent, row.round, None), ref)
@@ -100,7 +97,7 @@ class Layout:
         for step, (row, turn) in enumerate(spoken):
             turn.step, turn.facts["ballot"] = step, row in ballots
 
-    def _seen(self, row: Row, turn: Turn, seen: _Named, refs: dict[_Named, TurnRef]) -> TurnRef:
+    def _seen(self, row: Row, turn: Turn, seen: Named, refs: dict[Named, TurnRef]) -> TurnRef:
         agent, round, step = seen
         ref = refs.get(seen if self.stepped else (agent, round, None))
         if ref is None and agent in self.seats and self.run.first_round <= round <= row.round:

@@ -17,8 +17,9 @@ RECORD = "mad_store"
 LISTED = "\0"
 """The key under which a row names those of its cells that came out of lists."""
 
-Seen = tuple[tuple[str, int, int | None], ...]
-"""Turns by agent, round and step, as the table numbers them."""
+Named = tuple[str, int, int | None]
+"""A turn by agent, round and step, as the table numbers them."""
+Seen = tuple[Named, ...]
 
 _VERDICTS = {
     **dict.fromkeys(("correct", "right", "pass", "passed", "c"), True),
@@ -93,7 +94,7 @@ def _saw(value: Any) -> Seen | None:
 
 @lru_cache(maxsize=1024)
 def _seen(text: str) -> Seen:
-    def turn(entry: Any) -> tuple[str, int, int | None]:
+    def turn(entry: Any) -> Named:
         if isinstance(entry, dict):
             entry = [entry.get(name) for name in ("agent", "round", "step")]
         match entry:

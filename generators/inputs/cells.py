@@ -23,6 +23,7 @@ _WHOLE_AS_FLOAT = re.compile(r"(0|-?[1-9]\d*)\.0")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([,' \u00a0\u202f])\d{3}(\1\d{3})*(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|[1-9]\d{0,2}([.' \u00a0\u202f]\d{3})+),\d+([eE][-+]?\d+)?")
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_POINT_OR_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _ANY_NUMBER = re.compile(rf"{_PLAIN.pattern}|[-+]?inf(inity)?", re.IGNORECASE)
 
 
@@ -44,16 +45,20 @@ def verbatim(value: Any) -> str | None:
     return str(value)
 
 
+def stripped(value: Any) -> str:
+    return (verbatim(value) or "").strip()
+
+
 def text(value: Any) -> str | None:
     """Text without the space around it."""
-    stripped = (verbatim(value) or "").strip()
-    return None if stripped in _BLANK else stripped
+    cell = stripped(value)
+    return None if cell in _BLANK else cell
 
 
 def label(value: Any) -> str | None:
     """A name or an id. `007` stays as it is, but `7.0` is how data frames write 7."""
-    stripped = (verbatim(value) or "").strip()
-    return (stripped[:-2] if _WHOLE_AS_FLOAT.fullmatch(stripped) else stripped) or None
+    cell = stripped(value)
+    return (cell[:-2] if _WHOLE_AS_FLOAT.fullmatch(cell) else cell) or None
 
 
 def decimal_point(cell: str) -> str:
@@ -87,7 +92,7 @@ def gold_among_semicolons(cell: str, *, doubted: bool = False) -> str:
 def number(value: Any) -> float | None:
     if type(value) is float and math.isfinite(value):
         return value
-    cell = (verbatim(value) or "").strip().replace("−", "-")
+    cell = stripped(value).replace("−", "-")
     if cell in _NO_VALUE:
         return None
     if not _PLAIN.fullmatch(cell):
@@ -103,10 +108,10 @@ def count(value: Any) -> int | None:
     """A whole number from 0, where `1,250` can only have a thousands separator."""
     if type(value) is int and 0 <= value < 2**53:
         return value
-    cell = (verbatim(value) or "").strip()
+    cell = stripped(value)
     if cell.isdecimal() and len(cell) < 16:
         return int(cell)
-    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", cell):
+    if _POINT_OR_THOUSANDS.fullmatch(cell):
         raise ValueError(f"holds {quoted(cell)}, where the point may separate thousands. Write digits only")
     try:
         found = number(cell.replace(",", "") if _GROUPED.fullmatch(cell) else cell)
@@ -121,8 +126,8 @@ def tokens(value: Any) -> int | None:
     """A count of tokens. One that cannot be true, such as -1 or 2^64, is unknown."""
     try:
         return token_count(value if type(value) is int else count(value))
-    except ValueError as error:
-        if "separate thousands" in str(error) or not _ANY_NUMBER.fullmatch(str(value).strip()):
+    except ValueError:
+        if _POINT_OR_THOUSANDS.fullmatch(cell := str(value).strip()) or not _ANY_NUMBER.fullmatch(cell):
             raise
     return None
 
@@ -130,7 +135,7 @@ def tokens(value: Any) -> int | None:
 def flag(value: Any) -> bool | None:
     if isinstance(value, bool):
         return value
-    cell = (verbatim(value) or "").strip()
+    cell = stripped(value)
     if cell not in _NO_VALUE and cell.lower() not in _FLAGS:
         raise ValueError(
             f"holds {quoted(value)}, which is neither true nor false. Correct it or leave it blank"

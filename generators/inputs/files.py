@@ -87,13 +87,15 @@ def shallow(value: Any, place: object) -> Any:
     raise too_deep(place)
 
 
-def decode_json(data: bytes | str, place: object) -> Any:
+def decode_json(data: bytes, place: object) -> Any:
     """Decode JSON as Python writes it, which includes NaN and halves of surrogate pairs."""
+    data = data.removeprefix(codecs.BOM_UTF8)
     try:
         try:
-            return shallow(msgspec.json.decode(data), place)
+            value = msgspec.json.decode(data)
+            return shallow(value, place) if data.count(b"[") + data.count(b"{") > MAX_DEPTH else value
         except msgspec.DecodeError:
-            value = shallow(json.loads(data if isinstance(data, str) else data.decode()), place)
+            value = shallow(json.loads(data.decode()), place)
             text = json.dumps(value, ensure_ascii=False).encode("utf-16", "surrogatepass")
             return json.loads(text.decode("utf-16", "replace"), parse_constant=lambda _: None)
     except UnicodeError:
@@ -109,7 +111,7 @@ def decode_json(data: bytes | str, place: object) -> Any:
 
 
 def read_json(path: Path) -> Any:
-    return decode_json(path.read_bytes().removeprefix(codecs.BOM_UTF8), path)
+    return decode_json(path.read_bytes(), path)
 
 
 def read_toml(path: Path, way_out: str = "") -> dict[str, Any]:
@@ -139,12 +141,5 @@ def json_records(path: Path) -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), b""), 1):
             if len(line) > MAX_LINE:
                 raise _too_long(path, number)
-            try:
-                record = msgspec.json.decode(line)
-            except (ValueError, RecursionError):
-                if not (line := line.removeprefix(codecs.BOM_UTF8)).strip():
-                    continue
-                record = decode_json(line, f"{path}, row {number}")
-            if line.count(b"[") + line.count(b"{") > MAX_DEPTH:
-                shallow(record, f"{path}, row {number}")
-            yield number, record
+            if line.removeprefix(codecs.BOM_UTF8).strip():
+                yield number, decode_json(line, f"{path}, row {number}")

@@ -24,13 +24,8 @@ Rows = Iterator[tuple[int, dict[str, Any]]]
 _JSON = re.compile(rb'\{\s*["}]|\[\s*[{\[\]]')
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _TITLE_ROWS = 30
-_NO_TABLES = {
-    (
-        b"PK\x03\x04",
-        b"\xd0\xcf\x11\xe0",
-    ): "is a workbook or an archive. Save the sheet as CSV UTF-8, or unpack it.",
-    (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9"): "is compressed. Unpack it first.",
-}
+_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9")
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
@@ -38,9 +33,12 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 def table_kind(path: Path) -> str:
     """`parquet`, `json` or `csv`, by content."""
     start = head(path)
-    for magic, cause in _NO_TABLES.items():
-        if start.startswith(magic):
-            raise WrongKindError(f"{path} {cause}")
+    if start.startswith(_ARCHIVES):
+        raise WrongKindError(
+            f"{path} is a workbook or an archive. Save the sheet as CSV UTF-8, or unpack it."
+        )
+    if start.startswith(_COMPRESSED):
+        raise WrongKindError(f"{path} is compressed. Unpack it first.")
     if not start:
         raise WrongKindError(f"{path} is empty. Check that it was written to the end.")
     if start.startswith(b"PAR1"):

@@ -43,10 +43,6 @@ def lot(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(msgspec.json.encode(parts)).digest())
 
 
-def text(cell: object) -> str:
-    return (cells.verbatim(cell) or "").strip()
-
-
 def options(cell: Any) -> tuple[str, ...]:
     """The options' texts, from a list or from labelled entries."""
     if isinstance(cell, dict):
@@ -60,4 +56,4 @@ def options(cell: Any) -> tuple[str, ...]:
 
 
 def meta(row: Row, *columns: str) -> dict[str, str]:
-    return {column: text(row[column]) for column in columns if text(row.get(column))}
+    return {column: cells.stripped(row[column]) for column in columns if cells.stripped(row.get(column))}

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from string import ascii_uppercase
 
+from mad_store.generators.inputs.cells import stripped
 from mad_store.generators.questions import split_options, subject, unlabelled, without_filler
 from mad_store.generators.recording.events import Problem
 from mad_store.generators.tasks import table
-from mad_store.generators.tasks.base import Layout, Row, lot, meta, options, text
+from mad_store.generators.tasks.base import Layout, Row, lot, meta, options
 
 
 def _columns(
@@ -17,20 +18,20 @@ def _columns(
 ) -> Callable[[Row, int], Problem]:
     """Reads a question, its gold and the columns `kept` as meta. With `tidy`, also its `options`."""
     return lambda row, _seed: Problem(
-        id=text(row[id]) if id else "",
-        question=text(row["question"]),
+        id=stripped(row[id]) if id else "",
+        question=stripped(row["question"]),
         choices=tidy(options(row["options"])) if tidy else None,
-        gold=text(row[gold]),
+        gold=stripped(row[gold]),
         meta=meta(row, *kept),
     )
 
 
 def _symbolic(row: Row, _seed: int) -> Problem:
     return Problem(
-        id=f"{text(row['id'])}-{text(row['instance'])}",
-        question=text(row["question"]),
-        gold=text(row["answer"]),
-        meta={"template": text(row["id"])} | meta(row, "original_id"),
+        id=f"{stripped(row['id'])}-{stripped(row['instance'])}",
+        question=stripped(row["question"]),
+        gold=stripped(row["answer"]),
+        meta={"template": stripped(row["id"])} | meta(row, "original_id"),
     )
 
 
@@ -43,16 +44,16 @@ def _flat(row: Row) -> Row:
 def _keyed(row: Row, _seed: int) -> Problem:
     """The gold is the label that the row gives one of its options."""
     row = _flat(row)
-    listed, gold = row["choices"], text(row["answerkey"])
+    listed, gold = row["choices"], stripped(row["answerkey"])
     if isinstance(listed, dict):
         labels = listed.get("label", ())
     else:
         labels = [option.get("label") for option in listed if isinstance(option, dict)]
     return Problem(
-        id=text(row["id"]),
-        question=text(row["question"]),
+        id=stripped(row["id"]),
+        question=stripped(row["question"]),
         choices=options(listed),
-        gold=dict(zip(map(text, labels), ascii_uppercase, strict=False)).get(gold, gold),
+        gold=dict(zip(map(stripped, labels), ascii_uppercase, strict=False)).get(gold, gold),
         meta=meta(row, "question_concept"),
     )
 
@@ -62,12 +63,12 @@ _GPQA_OPTIONS = ("correct_answer", "incorrect_answer_1", "incorrect_answer_2", "
 
 def _gpqa(row: Row, seed: int) -> Problem:
     """The file gives the right option first, so the problem seed shuffles the four."""
-    question = text(row["question"])
+    question = stripped(row["question"])
     order = sorted(_GPQA_OPTIONS, key=lambda column: lot(seed, question, column))
     return Problem(
-        id=text(row.get("record_id")),
+        id=stripped(row.get("record_id")),
         question=question,
-        choices=tuple(text(row[column]) for column in order),
+        choices=tuple(stripped(row[column]) for column in order),
         gold="ABCD"[order.index("correct_answer")],
         meta=meta(row, "high-level_domain", "subdomain"),
     )
@@ -75,16 +76,16 @@ def _gpqa(row: Row, seed: int) -> Problem:
 
 def _competition(row: Row, _seed: int) -> Problem:
     return Problem(
-        id=text(row.get("unique_id", row.get("id"))),
-        question=text(row["problem"]),
-        gold=text(row.get("answer", row.get("solution"))),  # MATH's own files have only the boxed solution.
+        id=stripped(row.get("unique_id", row.get("id"))),
+        question=stripped(row["problem"]),
+        gold=stripped(row.get("answer", row.get("solution"))),  # MATH itself has only the solution.
         kind="math",  # Asking for a number wherever the gold is one would give that away.
         meta=meta(row, "subject", "type", "level", "year"),
     )
 
 
 def _bbh(row: Row, _seed: int) -> Problem:
-    question, gold = text(row["input"]), text(row["target"])
+    question, gold = stripped(row["input"]), stripped(row["target"])
     bare, choices = split_options(question) or (question, ())
     # A few of the makers' rows have options that were split wrongly, and a gold that is none of them.
     if gold in [f"({label})" for label in ascii_uppercase[: len(choices)]]:
@@ -93,9 +94,9 @@ def _bbh(row: Row, _seed: int) -> Problem:
 
 
 def _biography(row: Row, _seed: int) -> Problem:
-    name = text(row["name"])
+    name = stripped(row["name"])
     # Du et al. ask without Wikipedia's "(computer scientist)", and their debates must pair with ours.
-    return Problem(id=name, question=subject(name), reference=text(row["reference"]))
+    return Problem(id=name, question=subject(name), reference=stripped(row["reference"]))
 
 
 _WORD_PROBLEMS = (
@@ -120,7 +121,7 @@ _LAYOUTS = (
         "question answer",
         table.read,
         ("openai/gsm8k", "main/test-00000-of-00001.parquet"),
-        sign=lambda row: "####" in text(row["answer"]),
+        sign=lambda row: "####" in stripped(row["answer"]),
     ),
     Layout(
         "mmlu-pro",
@@ -191,7 +192,7 @@ _LAYOUTS = (
         "id problem solution answer",
         _competition,
         ("HuggingFaceH4/aime_2024", "data/train-00000-of-00001.parquet"),
-        sign=lambda row: "AIME" in text(row.get("url")) or "-I" in text(row["id"]),
+        sign=lambda row: "AIME" in stripped(row.get("url")) or "-I" in stripped(row["id"]),
     ),
     Layout(
         "strategyqa",

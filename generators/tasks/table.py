@@ -7,7 +7,7 @@ from mad_store.generators.answers.kinds import BUILT_IN
 from mad_store.generators.inputs import cells
 from mad_store.generators.questions import unlabelled
 from mad_store.generators.recording.events import Problem
-from mad_store.generators.tasks.base import Layout, Row, meta, options, text
+from mad_store.generators.tasks.base import Layout, Row, meta, options
 from mad_store.schemas.errors import MadError
 
 ROLE = "You are a careful problem solver. You think a question through before you commit to an answer."
@@ -40,23 +40,23 @@ def read(row: Row, _seed: int) -> Problem:
         for group in (IDS, CHOICES, GOLDS)
     )
     spread = [] if choice_column else _option_columns(row)
-    choices = options(row.get(choice_column) or [text(row[column]) for column in spread])
+    choices = options(row.get(choice_column) or [cells.stripped(row[column]) for column in spread])
     while spread and choices[-1:] == ("",):
         choices = choices[:-1]
     if len(choices) == 1:
         raise MadError('The problem has only one option. List them all, as ["red", "blue"].')
     # A data file must not be able to name code to run.
-    if (kind := text(row.get("answer_kind")).lower()) and kind not in {*BUILT_IN, "choice"}:
+    if (kind := cells.stripped(row.get("answer_kind")).lower()) and kind not in {*BUILT_IN, "choice"}:
         raise MadError(
             f'There is no answer kind "{kind}". Use {", ".join(BUILT_IN)}, or --kind for your own.'
         )
     used = {asked, "reference", "answer_kind", id_column, choice_column, gold_column, *PASSAGES, *spread}
     return Problem(
         id=cells.label(row.get(id_column)) or "",
-        question=text(row[asked]),
+        question=cells.stripped(row[asked]),
         passage="\n\n".join(filter(None, (cells.text(row.get(column)) for column in PASSAGES))) or None,
         choices=unlabelled(choices) or None,
-        gold=text(row.get(gold_column)),
+        gold=cells.stripped(row.get(gold_column)),
         kind=None if kind == "choice" else kind or None,
         reference=None if gold_column else cells.text(row.get("reference")),
         meta=meta(row, *(column for column in row if column not in used)),
