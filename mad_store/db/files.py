@@ -8,10 +8,12 @@ from typing import Any
 import fsspec
 import msgspec
 
-from mad_store.analysis.sql import identifier, literal, to_json
+from mad_store.analysis.sql import from_json, identifier, literal, to_json
 from mad_store.log.manifest import Part
 from mad_store.log.snapshot import Snapshot
 from mad_store.schemas.tables import TABLES, default, fields, members, sql_type
+
+_LAYOUT = '"MAP(VARCHAR, STRUCT(name VARCHAR, type VARCHAR, default_value VARCHAR))"'
 
 
 class Files(fsspec.AbstractFileSystem):
@@ -67,19 +69,16 @@ def scan(
         blank = ", ".join(f"NULL::{kind} AS {identifier(name)}" for name, kind, _ in columns)
         return f"(SELECT {blank}, {more} WHERE false)"
     paths = ", ".join(literal(_path(part)) for part in parts)
-    layout = ", ".join(
-        f"{literal(name)}: {{name: {literal(name)}, type: '{kind}', default_value: {value}}}"
-        for name, kind, value in columns
-    )
-    files = f"read_parquet([{paths}], hive_partitioning = false, schema = MAP {{{layout}}})"
+    layout = {name: {"name": name, "type": kind, "default_value": value} for name, kind, value in columns}
+    files = f"read_parquet([{paths}], hive_partitioning = false, schema = {from_json(layout, _LAYOUT)})"
     updated = [
         f"[struct_update(item, {', '.join(updates)}) FOR item IN {field.name}] AS {field.name}"
         for field in declared
         if (
             updates := [
-                f"{one.name} := coalesce(item.{one.name}, {_default(one)}::{sql_type(one.type)})"
+                f"{one.name} := coalesce(item.{one.name}, {literal(value)}::{sql_type(one.type)})"
                 for one in members(field.type)
-                if default(one) is not None
+                if (value := _default(one)) is not None
             ]
         )
     ]
@@ -87,8 +86,6 @@ def scan(
     return f"(SELECT * {replaced}, {more} FROM {files} AS scanned)" if replaced or more else files
 
 
-def _default(field: msgspec.inspect.Field) -> str:
+def _default(field: msgspec.inspect.Field) -> str | None:
     value = default(field)
-    if value is None:
-        return "NULL"
-    return literal(value if isinstance(value, str) else to_json(value).decode())
+    return value if value is None or isinstance(value, str) else to_json(value).decode()
