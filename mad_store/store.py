@@ -135,7 +135,7 @@ class Store:
     ) -> Table:
         """Store an ensemble of unaided turns from `runs` as a run, and return its seats. No turn is copied.
 
-        `models` fill the seats in turn. `like` names a debate whose roster, budget and problems to match.
+        `models` fill the seats in turn. `like` names a debate whose models, budget and problems to match.
         """
         return self._do(ops.assembling.assemble, locals())
 
@@ -388,7 +388,7 @@ class Store:
     ) -> Table:
         """Test B minus A over cells that agree on the `pair` columns: a row for each `by` group.
 
-        `rule_a`, `round_b` and their like are for one side alone. `match="id"` pairs problems by their id and
+        `rule_a`, `round_b` and their like are for A or B alone. `match="id"` pairs problems by their id and
         not their question. With `data`, the cells are the rows of that file.
         """
         return self._do(ops.comparing.compare, locals())
@@ -571,7 +571,7 @@ class Store:
     ) -> Table:
         """Precision and recall from stored verdicts: per run, for each judge and the vendor-balanced `panel`.
 
-        `judges` narrows the panel. The other views are a row per subject, Cohen's kappa per pair of judges,
+        `judges` narrows the panel. The other views are a row per subject, Cohen's kappa for each two judges,
         and the claims on which judges differ.
         """
         return self._do(ops.factuality.factuality, locals())
@@ -692,10 +692,7 @@ class Store:
         return ops.upkeep.compact(self._handle)
 
     def merge(
-        self,
-        *others: FilePath,
-        rename: Mapping[str, str] | None = None,
-        leave_out: str | Sequence[str] = (),
+        self, *others: FilePath, rename: Mapping[str, str] | None = None, leave_out: str | Sequence[str] = ()
     ) -> Table:
         """Add what other stores hold and this one lacks, all or nothing. Returns what each run gained.
 

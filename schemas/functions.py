@@ -6,7 +6,7 @@ import inspect
 import re
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +19,13 @@ Spec = str | Callable[..., Any]
 
 _SPEC = re.compile(r"(?:(?P<file>.+?):)??(?P<name>[\w -]+?)\s*(?:\((?P<arguments>.*)\))?", re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
+
+
+def several(value: Any) -> list[Any]:
+    """What a user may give none, one or a list of."""
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return list(value)
+    return [] if value is None else [value]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from mad_store.generators.design.designs import checked, several
+from mad_store.generators.design.designs import checked
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import JUDGE, RunStarted
+from mad_store.schemas.functions import several
 from mad_store.schemas.run_options import Name, Rounds, Seed
 
 Repeats = Annotated[int, Meta(ge=1, le=1000)]

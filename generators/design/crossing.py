@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from mad_store.generators import tasks
 from mad_store.generators.design import designs
-from mad_store.generators.design.designs import Design, TaskSpec, matched_control, several, short
+from mad_store.generators.design.designs import Design, TaskSpec, matched_control, short
 from mad_store.generators.design.lineups import Lineups
 from mad_store.generators.design.studies import Arm, Study, Task, as_text, levels
 from mad_store.generators.protocols.catalogue import SOLO, protocol_named, takes, with_options
@@ -18,6 +18,7 @@ from mad_store.generators.protocols.definition import Protocol
 from mad_store.generators.protocols.methods import PROTOCOLS
 from mad_store.generators.protocols.prompts import require_known, templates_for
 from mad_store.schemas.errors import MadError, located
+from mad_store.schemas.functions import several
 from mad_store.schemas.run_options import OF_PROTOCOL, RunOptions
 
 MAX_RUNS = 100_000

@@ -96,11 +96,6 @@ def repeated(items: Sequence[T], length: int) -> tuple[T, ...]:
     return tuple(islice(cycle(items), length))
 
 
-def several(value: Any) -> list[Any]:
-    """What a user may give none, one or a list of."""
-    return [] if value is None else list(value) if isinstance(value, list | tuple | set) else [value]
-
-
 def checked(values: object, shape: type[T], fault: Callable[[str, str], str]) -> T:
     """Check the user's values. `fault` makes the message from the key at fault and the cause."""
     try:

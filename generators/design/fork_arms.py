@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from mad_store.generators.design.changes import read_change
 from mad_store.generators.design.crossing import beside
-from mad_store.generators.design.designs import Member, several, short
+from mad_store.generators.design.designs import Member, short
 from mad_store.generators.design.forks import Fork
 from mad_store.generators.design.lineups import Lineups
 from mad_store.generators.design.plans import Plan
 from mad_store.generators.design.studies import Arm, Study, as_text, levels
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.events import Seat
+from mad_store.schemas.functions import several
 
 _CROSSED = ("edit", "plant", "seat", "mute", "judge", "from_round")
 

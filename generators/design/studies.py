@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from mad_store.generators.design.designs import checked, several
+from mad_store.generators.design.designs import checked
 from mad_store.generators.engines.base import ModelSpec
 from mad_store.generators.inputs import files
 from mad_store.generators.protocols.prompts import unfilled
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.functions import several
 from mad_store.schemas.run_options import Agents, Control, Count, Name, Rounds, Seed, Temperature, TopP
 
 logger = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from mad_store import __version__
+from mad_store.display.notes import explained, show_notes
 from mad_store.schemas.errors import MadError
 
 _SECTIONS = {
@@ -49,7 +50,7 @@ COMMANDS = {
 }
 
 
-def function(command: str) -> Callable[..., None]:
+def _declared(command: str) -> Any:
     module = import_module(f"mad_store.cli.{COMMANDS[command]}")
     return getattr(module, f"{command}_" if keyword.iskeyword(command) else command)
 
@@ -93,18 +94,16 @@ class Commands(TyperGroup):
         self.commands = {name: TyperCommand(name) for name in COMMANDS}
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in COMMANDS:
-            return None
-        single = typer.Typer(add_completion=False, rich_markup_mode=None)
-        single.command(cmd_name, cls=Command)(function(cmd_name))
-        return typer.main.get_command(single)
+        return _declared(cmd_name).for_typer(cmd_name, Command) if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, COMMANDS))
         for title, section in _SECTIONS.items():
             with formatter.section(title):
                 names = " ".join(section.values()).split()
-                formatter.write_dl([(name.ljust(width), _first_line(function(name))) for name in names])
+                formatter.write_dl(
+                    [(name.ljust(width), _first_line(_declared(name).function)) for name in names]
+                )
 
 
 app = typer.Typer(cls=Commands, rich_markup_mode=None, pretty_exceptions_enable=False, no_args_is_help=True)
@@ -122,7 +121,7 @@ def mad(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Record multi-agent debates once; re-vote, diff and test them offline.
+    """Record multi-agent debates once; re-vote, fork and test them.
 
     \b
     Examples:
@@ -130,8 +129,6 @@ def mad(
       mad vote first --rule plurality --rule accuracy
       mad COMMAND --help
     """
-    from mad_store.display.notes import show_notes
-
     show_notes()
 
 
@@ -142,10 +139,8 @@ def main(args: list[str] | None = None) -> None:
     try:
         app(args, prog_name="mad")
     except (MadError, OSError) as error:
-        from mad_store.display.notes import show_error
-
         if isinstance(error, BrokenPipeError):  # The reader, such as `head`, has what it wants.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return
-        show_error(error)
+        print(explained(error), file=sys.stderr)
         sys.exit(2)

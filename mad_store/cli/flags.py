@@ -2,11 +2,13 @@
 
 import inspect
 import keyword
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
 from mad_store.analysis.options import declared
 from mad_store.display.output import Format
@@ -40,6 +42,14 @@ class Flag(NamedTuple):
         name = self.name or self.words[0].removeprefix("--").replace("-", "_").lower()
         return name + "_" * keyword.iskeyword(name)
 
+    def value(self, checked: Callable[[Any, Any], Any], ctx: typer.Context, typed: Any) -> Any:
+        """Take text as it is. For its own check Typer imports Pydantic, a tenth of a vote's time."""
+        if typed in (None, ()):
+            return None
+        if type(typed) is str and (self.kind in (str, Path) or typed in get_args(self.kind)):
+            return Path(typed) if self.kind is Path else typed
+        return list(typed) if self.kind == list[str] and type(typed) in (list, tuple) else checked(ctx, typed)
+
     def declaration(self, default: Any) -> inspect.Parameter:
         """As Typer reads it from a signature."""
         names = [word for word in self.words if word.startswith("-")]
@@ -70,40 +80,50 @@ SHARED = {flag.parameter: flag for flag in _shared()}
 """The options that analyses share, such as --where and --rule."""
 
 
-def command(*own: Flag, without: Collection[str] = ()) -> Callable[[Function], Function]:
-    """Make a function `(store, format, **given)` the command for the method of Store that has its name.
+class Command:
+    """A function `(store, format, **given)` that calls the method of Store with its name, and its flags.
 
-    The command has its `own` flags, the shared options that the method takes, --store and --format. A flag
-    has the default of the function's parameter, or else of the method's. One that is not given is left out.
+    Those are its `own`, the shared options that the method takes, --store and --format. A flag has the
+    default of the function's parameter, or else of the method's. One that is not given is left out.
     """
 
-    def declare(function: Function) -> Function:
-        ours = inspect.signature(function).parameters
-        theirs = inspect.signature(getattr(Store, function.__name__)).parameters
-        keywords = {name for name, one in theirs.items() if one.kind is one.KEYWORD_ONLY}.difference(without)
+    def __init__(self, function: Function, own: Sequence[Flag], without: Collection[str]) -> None:
+        self.function = function
+        self._ours = inspect.signature(function).parameters
+        self._theirs = inspect.signature(getattr(Store, function.__name__)).parameters
+        keywords = {name for name, one in self._theirs.items() if one.kind is one.KEYWORD_ONLY} - {*without}
         usual = [flag for name, flag in SHARED.items() if name in keywords]
-        flags = {flag.parameter: flag for flag in own}
-        for flag in (*usual, STORE, *[FORMAT] * ("format" in ours)):
-            flags.setdefault(flag.parameter, flag)
+        self._flags = {flag.parameter: flag for flag in own}
+        for flag in (*usual, STORE, *[FORMAT] * ("format" in self._ours)):
+            self._flags.setdefault(flag.parameter, flag)
 
-        def default(name: str) -> Any:
-            if name in ours and ours[name].default is not _EMPTY:
-                return ours[name].default
-            return theirs[name].default if name in theirs else "table" if name == "format" else None
+    def _default(self, name: str) -> Any:
+        if name in self._ours and self._ours[name].default is not _EMPTY:
+            return self._ours[name].default
+        return self._theirs[name].default if name in self._theirs else "table" if name == "format" else None
 
+    def for_typer(self, name: str, kind: type[TyperCommand]) -> Any:
         def run(store: Path | None, **typed: Any) -> None:
             given = {name: value for name, value in typed.items() if value is not None}
-            for name, flag in flags.items():
+            for name, flag in self._flags.items():
                 if flag.read and name in given:
                     given[name] = flag.read(flag.words[0], given[name])
-            function(Store(store), **given)
+            self.function(Store(store), **given)
 
-        declarations = [flag.declaration(default(name)) for name, flag in flags.items()]
-        run.__doc__, run.__annotations__ = function.__doc__, {}
-        run.__signature__ = inspect.Signature(declarations)  # type: ignore[attr-defined]
-        return run
+        parameters = [flag.declaration(self._default(name)) for name, flag in self._flags.items()]
+        run.__doc__, run.__annotations__ = self.function.__doc__, {}
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command(name, cls=kind)(run)
+        built: Any = typer.main.get_command(app)
+        for parameter in built.params:
+            if not parameter.required:
+                parameter.process_value = partial(self._flags[parameter.name].value, parameter.process_value)
+        return built
 
-    return declare
+
+def command(*own: Flag, without: Collection[str] = ()) -> Callable[[Function], Command]:
+    return lambda function: Command(function, own, without)
 
 
 def _run_names(ctx: typer.Context, incomplete: str) -> list[str]:

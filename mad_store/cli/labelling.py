@@ -46,7 +46,7 @@ def label(store: Store, format: Format, **given: Any) -> None:
     Flag("A", "A label."),
     Flag("B", "Another label."),
     RUNS,
-    Flag("--by COLS", "A row for each value of these columns of turns.", list[str], read=items),
+    Flag("--by COLS", "A row for each value of these columns of turns.", list[str]),
 )
 def agreement(store: Store, format: Format, **given: Any) -> None:
     """Give Cohen's kappa between two labels.

@@ -13,7 +13,7 @@ from mad_store.schemas.errors import some
 if TYPE_CHECKING:
     from ibis import Table
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _PERCENT = (
     *("accuracy", "accuracy_split", "accuracy_full", "accuracy_unaffected", "unanimous", "standalone"),
@@ -59,7 +59,7 @@ def show(
     points = ("delta", "rescue", "gap")
     emit(rows or result, format, percent=_PERCENT, points=points, columns=shown, spare=spare)
     for footnote in footnotes:
-        log.info(footnote)
+        logger.info(footnote)
     return rows
 
 

@@ -41,11 +41,7 @@ class _Sized:
         distinct = set(column.cells)
         whole = "".join(distinct)
         self.simple = "\n" not in whole and "\t" not in whole
-        lines = (
-            distinct
-            if self.simple
-            else [line for cell in distinct for line in cell.expandtabs(4).split("\n")]
-        )
+        lines = distinct if self.simple else set("\n".join(distinct).expandtabs(4).split("\n"))
         self.cells = max(map(length, lines), default=0)
         self.least = self.cells
         if self.cells > _PROSE[0] and (" " in whole or self.cells > _NAME):
@@ -175,12 +171,8 @@ def table(columns: Sequence[Column], width: int, spare: Collection[str] = ()) ->
         return
     same = [one for one in sized if one.simple and len(set(one.column.cells)) == 1 and not one.column.styles]
     varied = [one for one in sized if one not in same]
-    if (
-        _needs(sized) > width
-        and same
-        and varied
-        and (_needs(varied) <= width or not _fits_but_first(sized, width))
-    ):
+    worth_it = same and varied and (_needs(varied) <= width or not _fits_but_first(sized, width))
+    if _needs(sized) > width and worth_it:
         facts = ", ".join(f"{one.column.name}={one.column.cells[0]}" for one in same)
         yield from wrap(f"In each row below: {facts}", width, _GAP)
         sized = varied

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from mad_store.db.handle import fetch_all
 from mad_store.display import cells, layout, terminal
+from mad_store.schemas.errors import listed
 from mad_store.schemas.spelling import counted, printable
 
 if TYPE_CHECKING:
@@ -55,11 +56,8 @@ def _facets(runs: Sequence[Row]) -> Iterator[str]:
         values.setdefault(key, set()).add(value)
     for key, found in sorted(values.items()):
         if len(found) > 1:
-            first = sorted(found, key=lambda value: (len(value), value) if value.isdigit() else (0, value))[
-                :4
-            ]
-            more = f" and {len(found) - len(first):,} more" if len(found) > len(first) else ""
-            yield f"  {key} = {', '.join(first)}{more}"
+            ordered = sorted(found, key=lambda value: (len(value) * value.isdigit(), value))
+            yield f"  {key} = {listed(ordered, 4)}"
 
 
 def runs(table: Table) -> Iterator[str]:

@@ -88,6 +88,9 @@ def flow(pieces: Iterable[Piece], width: int) -> Iterator[Line]:
     """Wrap text, and paint it."""
     underlined = not coloured()
     for line, spans in _lines(pieces):
+        if not spans and len(line) <= width and line.isascii():  # Most lines, and they need no work.
+            yield Line(plain := line.rstrip(), len(plain))
+            continue
         for first, last in _stretches(line, max(width, 2)):
             plain, painted, carets, done = line[first:last].rstrip(), "", "", 0
             while spans and spans[0][0] < last:

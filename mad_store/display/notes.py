@@ -44,7 +44,3 @@ def explained(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return f"Error: {printable(message)}"
-
-
-def show_error(error: Exception) -> None:
-    print(explained(error), file=sys.stderr)

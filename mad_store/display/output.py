@@ -15,8 +15,9 @@ import msgspec
 from mad_store.db.handle import fetch
 from mad_store.display import cells, layout, terminal
 from mad_store.display.cells import Column
-from mad_store.display.text import for_latex, for_markdown, for_spreadsheet, printable, printable_json
+from mad_store.display.escaping import for_latex, for_markdown, for_spreadsheet, printable_json
 from mad_store.schemas import spelling
+from mad_store.schemas.spelling import printable
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -28,6 +29,8 @@ EXACT = ("json", "csv")
 Row = Mapping[str, Any]
 _CHUNK = 10_000
 _CHUNK_CHARACTERS = 4_000_000
+# NumPy's scalars have tolist. NaN and infinity, which JSON lacks, become null.
+_ENCODER = msgspec.json.Encoder(enc_hook=lambda value: value.tolist(), decimal_format="number")
 
 
 def emit(
@@ -94,31 +97,27 @@ def _chunk(rows: Iterator[Row]) -> list[Row]:
     return chunk
 
 
-def _encoder() -> Callable[[Any], str]:
-    # NumPy's scalars have tolist. NaN and infinity, which JSON lacks, become null.
-    encoder = msgspec.json.Encoder(enc_hook=lambda value: value.tolist(), decimal_format="number")
-    return lambda value: encoder.encode(value).decode()
+def _encode(value: Any) -> str:
+    return _ENCODER.encode(value).decode()
 
 
 def _json(chunks: Iterable[list[Row]]) -> Iterator[str]:
-    encode, held = _encoder(), ""
+    held = ""
     for rows in chunks:
         if held:
             yield held + ","
-        held = ("" if held else "[") + printable_json(",\n".join(map(encode, rows)))
+        held = ("" if held else "[") + printable_json(",\n".join(map(_encode, rows)))
     yield held + "]"
 
 
 def _csv(names: Sequence[str], chunks: Iterable[list[Row]]) -> Iterator[str]:
-    encode = _encoder()
-
     def field(value: Any) -> Any:
         if isinstance(value, float):
             return value if value == value else None
         if isinstance(value, str):
             return for_spreadsheet(value)
         if isinstance(value, dict | list | tuple):
-            return printable_json(encode(value))
+            return printable_json(_encode(value))
         if isinstance(value, bool | bytes):
             return for_spreadsheet(cells.plain(value))
         return value

@@ -141,9 +141,12 @@ def _result(row: Row, width: int) -> Iterator[str]:
     yield from ("", *_budget(row, width))
 
 
+def vote(pair: Row, side: str) -> Piece:
+    return grid.vote(pair[f"answer_{side}"], pair[f"correct_{side}"], pair[f"tie_{side}"])
+
+
 def votes(pair: Row) -> list[Piece]:
-    a, b = (grid.vote(*(pair[f"{name}_{side}"] for name in ("answer", "correct", "tie"))) for side in "ab")
-    return [("vote ", ""), a, (" → ", ""), b]
+    return [("vote ", ""), vote(pair, "a"), (" → ", ""), vote(pair, "b")]
 
 
 def as_voted(pair: Row, turns: Sequence[Sequence[Turn]]) -> list[list[Turn]]:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from mad_store.display.grid import Turn, with_previous
 from mad_store.display.marked import Line, Piece, beside, flow, highlighted, length, paragraph, rule
 from mad_store.display.turns import Look, Place, body, in_order, outcome, parts, place, prompt, speaker, title
-from mad_store.display.wording import changed_words
+from mad_store.display.word_changes import changed_words
 from mad_store.schemas.spelling import counted
 
 Block = tuple[list[Piece], list[Piece]]

@@ -61,10 +61,9 @@ def opened(root: Path, names: Iterable[str]) -> Snapshot:
     for name in names:
         try:
             if name.startswith("journals/"):
-                for table, rows in journal.read([root / name]).items():
-                    part, content = parts.encode(table, rows)
+                for part, encoded in parts.in_memory(journal.read([root / name])):
                     found.append(part)
-                    held[part.name] = content.to_pybytes()
+                    held[part.name] = encoded
             else:
                 content, table = pa.py_buffer(files.read(root / name)), name[5:].partition("-")[0]
                 rows = pq.ParquetFile(content).read()

@@ -1,23 +1,19 @@
 """Taking in whole runs, from an importer or from other stores."""
 
 import itertools
-import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from mad_store.log import admission, agreement, compaction, parts, renaming
+from mad_store.log import admission, agreement, compaction, parts
 from mad_store.log.agreement import ONE_SIDED, TRANSCRIPT, Clashes
-from mad_store.log.lives import Lives
+from mad_store.log.amendments import Amendments
 from mad_store.log.manifest import Conflict, Manifest
 from mad_store.log.snapshot import Log, Snapshot
 from mad_store.log.staging import Stage
-from mad_store.schemas.columns import label_name_fault
-from mad_store.schemas.errors import MadError, near, some
+from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import Event, RunStarted
 from mad_store.schemas.tables import TABLES
-
-logger = logging.getLogger(__name__)
 
 Added = dict[str, Counter[str]]
 """Rows by run and table."""
@@ -105,7 +101,7 @@ class Union:
     def __init__(self, sides: Sequence[Snapshot], runs: Collection[str], *, partial: bool = False) -> None:
         self.clashes = Clashes(admission.label_clashes(sides))
         self.added: Added = defaultdict(Counter)
-        self.lives = Lives(sides, runs)
+        self.amendments = Amendments(sides, runs)
         self._sides, self._runs, self._partial = sides, runs, partial
 
     def events(self) -> Iterator[Event]:
@@ -126,7 +122,7 @@ class Union:
                 ):
                     self.clashes.note(table, event, ONE_SIDED)
                 if table in TRANSCRIPT and not (self._partial and 0 in places):
-                    self.lives.note(run, places)
+                    self.amendments.note(run, places)
                 if 0 not in places:
                     self.added[run][table] += 1
                     yield event
@@ -166,7 +162,7 @@ def merge(log: Log, others: Sequence[Snapshot]) -> Added:
                 f"{union.clashes}\nNothing was merged. A name stands for one thing: give the other store's a "
                 f"new one with --rename {name}=NEW, or pass it over with --leave-out {name}."
             )
-        stage.add(union.lives.undone())
+        stage.add(union.amendments.undone())
         for side in others:
             _copy(stage, side, side.runs() - shared)
             for table in TABLES:
@@ -180,43 +176,6 @@ def merge(log: Log, others: Sequence[Snapshot]) -> Added:
                     f"Another process is writing to a run among {some(grown)}, or one of their labels. "
                     "Nothing was added. Merge when it has finished."
                 ) from None
-            union.lives.tell()
+            union.amendments.tell()
             compaction.tidy(log.root)
     return union.added
-
-
-def adapted(
-    others: Sequence[Snapshot], rename: Mapping[str, str], leave_out: Collection[str]
-) -> list[Snapshot]:
-    """Other stores with runs, readings, labels or judges renamed or left out, as the user asked."""
-    if not (rename or leave_out):
-        return list(others)
-    held = [renaming.names(side) for side in others]
-    known = {name for names in held for _, name in names}
-    for name in {*rename, *leave_out} - known:
-        raise MadError(
-            f'The other stores have no run, label, reading or judge "{name}": {near(name, known)}.'
-        )
-    for name in rename.keys() & leave_out:
-        raise MadError(f'"{name}" cannot be both renamed and left out.')
-    asked = {**rename, **dict.fromkeys(leave_out)}
-    sides = []
-    for side, names in zip(others, held, strict=True):
-        changes = {(kind, name): asked[name] for kind, name in names if name in asked}
-        after = Counter((kind, changes.get((kind, name), name)) for kind, name in names)
-        for (kind, old), new in changes.items():
-            if new is not None and (fault := "it has one" if after[kind, new] > 1 else _fault(kind, new)):
-                raise MadError(f'The {kind} "{old}" of {side.root} cannot be called {new!r}: {fault}.')
-        for start in side.events("runs", side.runs()):
-            lenders = {seat.source_run for seat in start.seats if seat.source_run in leave_out}
-            if lenders and start.run not in leave_out:
-                changes["run", start.run] = None
-                logger.warning("Left out %s too: it is assembled from %s.", start.run, some(lenders))
-        sides.append(renaming.changed(side, changes) if changes else side)
-    return sides
-
-
-def _fault(kind: str, name: str) -> str | None:
-    if kind == "label":
-        return label_name_fault(name)
-    return None if name and name == name.strip() and name.isprintable() else "that is blank or not plain text"

@@ -5,7 +5,7 @@ import itertools
 import secrets
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -74,6 +74,12 @@ def encode(table: str, rows: pa.Table, *, compress: bool = True) -> tuple[Part, 
             writer.write_table(rows.take(order[start : start + step]))
     content = sink.getvalue()
     return described(new_name(table), table, rows, content), content
+
+
+def in_memory(tables: Mapping[str, pa.Table], *, compress: bool = True) -> list[tuple[Part, bytes]]:
+    """Rows by table, as parts that a snapshot holds and no disk has."""
+    encoded = (encode(table, rows, compress=compress) for table, rows in tables.items())
+    return [(part, content.to_pybytes()) for part, content in encoded]
 
 
 def described(name: str, table: str, rows: pa.Table, content: pa.Buffer) -> Part:

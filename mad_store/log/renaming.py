@@ -1,6 +1,8 @@
 """A store as it would be with some runs, readings, labels or judges renamed or left out."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +12,11 @@ from msgspec.structs import replace
 from mad_store.log import parts
 from mad_store.log.agreement import NAMED, Name
 from mad_store.log.snapshot import Snapshot
+from mad_store.schemas.columns import label_name_fault
+from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.tables import from_arrow, schema, to_arrow
+
+logger = logging.getLogger(__name__)
 
 Changes = Mapping[Name, str | None]
 """Each name's successor, or None to leave it out."""
@@ -90,3 +96,40 @@ def changed(side: Snapshot, changes: Changes) -> Snapshot:
             kept.append(new)
             held[new.name] = content.to_pybytes()
     return Snapshot(side.root, side.manifest, kept, held)
+
+
+def adapted(
+    others: Sequence[Snapshot], rename: Mapping[str, str], leave_out: Collection[str]
+) -> list[Snapshot]:
+    """Other stores with runs, readings, labels or judges renamed or left out, as the user asked."""
+    if not (rename or leave_out):
+        return list(others)
+    held = [names(side) for side in others]
+    known = {name for own in held for _, name in own}
+    for name in {*rename, *leave_out} - known:
+        raise MadError(
+            f'The other stores have no run, label, reading or judge "{name}": {near(name, known)}.'
+        )
+    for name in rename.keys() & leave_out:
+        raise MadError(f'"{name}" cannot be both renamed and left out.')
+    asked = {**rename, **dict.fromkeys(leave_out)}
+    sides = []
+    for side, own in zip(others, held, strict=True):
+        changes = {(kind, name): asked[name] for kind, name in own if name in asked}
+        after = Counter((kind, changes.get((kind, name), name)) for kind, name in own)
+        for (kind, old), new in changes.items():
+            if new is not None and (fault := "it has one" if after[kind, new] > 1 else _fault(kind, new)):
+                raise MadError(f'The {kind} "{old}" of {side.root} cannot be called {new!r}: {fault}.')
+        for start in side.events("runs", side.runs()):
+            lenders = {seat.source_run for seat in start.seats if seat.source_run in leave_out}
+            if lenders and start.run not in leave_out:
+                changes["run", start.run] = None
+                logger.warning("Left out %s too: it is assembled from %s.", start.run, some(lenders))
+        sides.append(changed(side, changes) if changes else side)
+    return sides
+
+
+def _fault(kind: str, name: str) -> str | None:
+    if kind == "label":
+        return label_name_fault(name)
+    return None if name and name == name.strip() and name.isprintable() else "that is blank or not plain text"

@@ -160,7 +160,10 @@ class Log:
     def existing(self) -> Snapshot:
         snapshot = self.snapshot()
         if not snapshot.manifest.number:
-            raise no_store(self.root)
+            raise MadError(
+                f"There is no store at {self.root}. "
+                "Name one with --store, or start one with `mad run` or `mad import`."
+            )
         return snapshot
 
     def read(self, listed: Manifest) -> Snapshot:
@@ -191,12 +194,4 @@ class Log:
         """What journals hold, as parts in memory, so that every reader has one kind of file to read."""
         from mad_store.log import journal, parts
 
-        tables = journal.read(self.root / name for name, _ in group)
-        encoded = (parts.encode(table, rows, compress=False) for table, rows in tables.items())
-        return [(part, content.to_pybytes()) for part, content in encoded]
-
-
-def no_store(root: Path) -> MadError:
-    return MadError(
-        f"There is no store at {root}. Name one with --store, or start one with `mad run` or `mad import`."
-    )
+        return parts.in_memory(journal.read(self.root / name for name, _ in group), compress=False)

@@ -54,11 +54,8 @@ class Stage:
         size = 0
         for event in events:
             pending[type(event)].append(event)
-            size += (
-                1000
-                + len(getattr(event, "completion", None) or "")
-                + len(getattr(event, "reasoning", None) or "")
-            )
+            completion, reasoning = getattr(event, "completion", None), getattr(event, "reasoning", None)
+            size += 1000 + len(completion or "") + len(reasoning or "")
             if size >= 2**23:
                 self._convert(pending)
                 size = 0

@@ -68,7 +68,7 @@ def unite(root: Path) -> Added:
                 continue
             _check_whole(root, listed, live, union.added)
             _note_readings(union, live, side)
-            stage.add(union.lives.undone())
+            stage.add(union.amendments.undone())
             unchanged = admission.unchanged(Snapshot(root, listed, (), {}), side.runs(), TABLES)
             try:
                 stage.commit(
@@ -79,7 +79,7 @@ def unite(root: Path) -> Added:
                 raise MadError(f"Another process is writing to {root}. Merge when it has finished.") from None
         for (kind, old), new in changes.items():
             logger.warning('The two histories differ on the %s "%s". One is now "%s".', kind, old, new)
-        union.lives.tell()
+        union.amendments.tell()
         compaction.seal(root, journals)
         compaction.tidy(root)
         return union.added
@@ -102,8 +102,8 @@ def _completed(found: Snapshot, live: Snapshot, changes: dict[Name, str]) -> Sna
     """The unlisted files, and what the runs that go their own way had before the copies parted."""
     runs = [run for kind, run in changes if kind == "run"]
     events = (event for run in runs for event in _inheritance(found, live, run))
-    encoded = [parts.encode(table, rows) for table, rows in journal.by_table(events).items()]
-    held = found.held | {part.name: content.to_pybytes() for part, content in encoded}
+    encoded = parts.in_memory(journal.by_table(events))
+    held = found.held | {part.name: content for part, content in encoded}
     # First, so that a turn which both hold is taken with its origin.
     listed = [*(part for part, _ in encoded), *itertools.chain(*found.parts.values())]
     return Snapshot(found.root, found.manifest, listed, held)
@@ -159,4 +159,4 @@ def _note_readings(union: Union, live: Snapshot, side: Snapshot) -> None:
     turns = live.counts("turns")
     for run, (parses,) in side.by_run(["parses"], side.counts("parses").keys() & turns.keys()):
         if max(Counter(parse.parser for parse in parses).values()) < turns[run]:
-            union.lives.note(run, {0})
+            union.amendments.note(run, {0})

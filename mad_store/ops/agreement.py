@@ -6,6 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mad_store.analysis.measures.columns import names_in
 from mad_store.analysis.stats.agreement import kappa
 from mad_store.db.handle import Handle, Selectors
 from mad_store.schemas.errors import MadError, near, some
@@ -18,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 def agreement(handle: Handle, a: str, b: str, runs: Selectors, *, by: str | Sequence[str]) -> Table:
     scope, labels = handle.scope(runs), handle.log.snapshot().labels
-    turns, by = scope.turns, [by] if isinstance(by, str) else list(dict.fromkeys(by))
+    turns, by = scope.turns, names_in(by)
     for name in {a, b} - labels.keys():
         raise MadError(
             f'There is no label "{name}". Labels: {near(name, labels) or "none"}. `mad label` adds one.'

@@ -13,6 +13,7 @@ from mad_store.analysis.voting.ensembles import common_problems
 from mad_store.generators.recording.events import start_run, tag_run
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import DEBATER, RunAmended
+from mad_store.schemas.functions import several
 from mad_store.schemas.golds import same_gold
 from mad_store.schemas.limits import MAX_AGENTS
 
@@ -42,11 +43,10 @@ def assemble(
     offered = ensembles.lenders(scope, matched and matched.problems, alike)
     found = [ensembles.Lender(**row) for row in handle.rows(offered)]
     named = {one.label: one.model for one in found} | {one.model: one.model for one in found}
-    asked = [models] if isinstance(models, str) else models
-    roster: list[Voter] = [(named.get(model, model), None) for model in asked]
+    roster: list[Voter] = [(named.get(model, model), None) for model in several(models)]
     if matched:
         if roster:
-            raise MadError("--like takes the roster from its run. Drop --like or --model.")
+            raise MadError("--like takes the models from its run. Drop --like or --model.")
         [debate] = matched.facts.values()
         team = handle.rows(told_apart(matched.seats, matched, alike).order_by("agent").limit(debate.agents))
         roster = [(seat["model"], seat["persona"]) for seat in team]

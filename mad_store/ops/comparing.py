@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from mad_store.db.handle import Handle, Selectors
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 def _preferred(prefer: str | None) -> list[str]:
@@ -75,10 +75,10 @@ def compare(
     warn_about([cell for cell, _ in alone], "left out for want of a partner")
     if one is other:
         twice = [each.a for each in asked if each.a == each.b]
-        warn_about(twice, "on both sides of a pair, where the difference is always 0")
+        warn_about(twice, "in both A and B of a pair, where the difference is always 0")
     pairs = matching.comparable(one, other, asked, metric, options)
     if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
-        log.info("The sides differ in: %s.", in_words(differing))
+        logger.info("A and B differ in: %s.", in_words(differing))
     if by_cell:
         own = [name for name in pair if name not in by]
         listing = [((*p.group, *key_of(one.cells[p.a], own)), _cell_row(one, other, p)) for p in pairs]
@@ -204,7 +204,7 @@ def summary(
     every = Comparison(source, source, [one for arm in pairs.values() for one in arm])
     paired.check_golds(source, source, every.pairs)
     if note := paired.unmatched(every):
-        log.warning("%s%s.", note[0].upper(), note[1:])
+        logger.warning("%s%s.", note[0].upper(), note[1:])
     lower = isinstance(source, Runs) and source.metric.lower_is_better
     name = matching.metric_name(source, metric)
     entries = summarise(
@@ -232,7 +232,7 @@ def _against_first(arms: Mapping[str, Arm], rows: str, pair: Sequence[str]) -> d
     (baseline, firsts), *others = arms.items()
     met = [set(arm.column(rows)) for arm in arms.values()]
     if missed := set.union(*met) - set.intersection(*met):
-        log.warning(
+        logger.warning(
             "Not every arm has %s, so no overall mean includes it.", listed(sorted(map(as_text, missed)))
         )
     pairs = {}

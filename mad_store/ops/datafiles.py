@@ -16,6 +16,7 @@ from mad_store.analysis.stats.values import Source, Values
 from mad_store.generators.inputs.cells import number
 from mad_store.generators.inputs.tabular import read_table
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from mad_store.analysis.options import Selectors
@@ -27,7 +28,7 @@ class DataFile:
     ) -> None:
         """`names` are the columns that will be asked for, which the file may spell in another case."""
         self.path = os.fspath(path)
-        terms = (term for each in selectors for selector in _each(each) for term in selector.split(","))
+        terms = (term for each in selectors for selector in several(each) for term in selector.split(","))
         asked = [*names, *(term.partition("=")[0].strip() for term in terms if "=" in term)]
         self.columns: dict[str, list[Any]] = read_table(self.path, asked).to_pydict()
 
@@ -47,11 +48,7 @@ class DataFile:
         if unless_words and not 0 < len(faults) < texts.total() / 10:
             return
         if texts:
-            fault = (
-                faults[0]
-                if faults
-                else f'holds numbers written like ids, such as "{min(texts)}". Retype them'
-            )
+            fault = next(iter(faults), f'holds numbers written like ids, such as "{min(texts)}". Retype them')
             other = f", or write factor({name})" if unless_words else ""
             raise MadError(f'{self.path}: column "{name}" {fault}{other}.')
 
@@ -59,15 +56,12 @@ class DataFile:
         """The places of the rows that any `column=value[,column=value]` matches. A bare name is a `run`."""
 
         def values(name: str) -> dict[str, str]:
-            return {
-                str(place): as_text(value)
-                for place, value in enumerate(self.column(name))
-                if value is not None
-            }
+            cells = enumerate(self.column(name))
+            return {str(place): as_text(value) for place, value in cells if value is not None}
 
         places = range(len(next(iter(self.columns.values()))))
         chosen: set[str] = set()
-        for selector in _each(selectors):
+        for selector in several(selectors):
             if "=" not in selector and "run" not in self.columns:
                 holder = next((name for name, cells in self.columns.items() if selector in cells), "COLUMN")
                 raise MadError(f'"{selector}" names no column of {self.path}. Write {holder}={selector}.')
@@ -104,7 +98,3 @@ class FileSource(Source):
         return {
             name: as_text(v) for name, v in self.cells[cell].items() if name != self.metric and v is not None
         }
-
-
-def _each(selectors: Selectors) -> Sequence[str]:
-    return [selectors] if isinstance(selectors, str) else selectors or ()

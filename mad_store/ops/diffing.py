@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
     from mad_store.db.handle import Handle
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _SIDED = {"problem": "string", "round": "int64", "answer": "string", "correct": "bool", "tie": "bool"}
 _PAIR = {
@@ -71,7 +71,7 @@ class _Votes:
         if note := paired.unmatched(compared):
             self.row["note"] = f"{self.row['note'] or ''} {note[0].upper()}{note[1:]}.".strip()
         if self.row["note"]:
-            log.warning(self.row["note"])
+            logger.warning(self.row["note"])
 
     @cached_property
     def problems(self) -> list[Row]:
@@ -93,7 +93,7 @@ def _votes(handle: Handle, a: str, b: str, *, match: Match | None, **options: An
         if len(arm.names) != 1:
             raise MadError(
                 f'"{selector}" selects {len(arm.names):,} runs ({listed(arm.names)}), and diff takes '
-                "one on each side. Name one, or compare the groups with mad compare."
+                "one for A and one for B. Name one, or compare the groups with mad compare."
             )
     (first, [run_a]), (second, [run_b]) = arms
     assert isinstance(first, Runs) and isinstance(second, Runs)
@@ -125,7 +125,7 @@ def diff(
     if metric is not None:
         of_votes = {"problem": problem, "by_problem": by_problem, "prompts": prompts, "match": match}
         refuse_unused([], given(of_votes), "a diff by --metric")
-        [first], [second] = (handle.scope(side).one("Each side of diff").names for side in (a, b))
+        [first], [second] = (handle.scope(side).one("Each of A and B").names for side in (a, b))
         row = matching.tested(matching.side_by_side(handle, [(first, second)], metric, **options), metric)
         return result(handle, ["run_a", "run_b"], [((first, second), row)])
     if problem is not None and by_problem:
@@ -154,7 +154,7 @@ def review(
     **options: Any,
 ) -> Review:
     def scopes() -> list[Scope]:
-        return [scope.one("Each side of diff") for scope in handle.sides(a, b, **options)]
+        return [scope.one("Each of A and B") for scope in handle.sides(a, b, **options)]
 
     if problem is None:
         if prompts:

@@ -1,4 +1,4 @@
-"""What a debate did, lost and cost: flips, rounds, influence, rescue, audit and cost."""
+"""What a debate did and cost: flips, influence and cost."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ from mad_store.ops.measuring import find, result
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.forks import NAME, PICKED
-from mad_store.schemas.functions import Spec
+from mad_store.schemas.functions import Spec, several
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -50,7 +50,7 @@ def effect(
     rival, *more = _forks(handle, against) if against is not None else [None]
     if more:
         raise MadError(f'--against takes one fork, and "{against}" selects {1 + len(more)}. Name one.')
-    asked = [metric] if isinstance(metric, str) or callable(metric) else list(metric or ())
+    asked = several(metric)
     rows = []
     for fork in forks:
         both = [fork, rival] if rival else [fork]
@@ -77,7 +77,7 @@ def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:
     for run in partners:
         repeats[dict(known[run]["tags"]).get(NAME, run)].append(run)
     if runs is not None:
-        runs = [run for one in ([runs] if isinstance(runs, str) else runs) for run in repeats.get(one, [one])]
+        runs = [run for one in several(runs) for run in repeats.get(one, [one])]
     chosen, forks = set(handle.matching_runs(runs)), {}  # type: ignore[var-annotated]
     for name, run in ((name, run) for name, own in repeats.items() for run in own):
         control, change = partners[run], known[run]["change"]
@@ -98,9 +98,8 @@ def _usual(
     """Those of `followed` and `accuracy` that have a value, each with the options that bear on it."""
     reading = {name: options.get(name) for name in ("where", "parser", "round")}
     scopes = [handle.scope([run for _, run in fork.pairs], **reading) for fork in forks]
-    edited = not any(fork.judges for fork in forks) and all(
-        one.rows(followed(one).limit(1)) for one in scopes
-    )
+    judges = any(fork.judges for fork in forks)
+    edited = not judges and all(one.rows(followed(one).limit(1)) for one in scopes)
     scored = all(
         one.rows(one.sql("SELECT run FROM turns WHERE correct IS NOT NULL LIMIT 1")) for one in scopes
     )
@@ -112,9 +111,8 @@ def _usual(
 def _by_problem(compared: Comparison) -> tuple[Problems, Floats]:
     """Each problem's mean difference over the repeats."""
     problems = np.unique(np.concatenate([pair.problems for pair in compared.pairs]))
-    return problems, np.bincount(compared.problems(), compared.by_problem()) / np.bincount(
-        compared.problems()
-    )
+    places = compared.problems()
+    return problems, np.bincount(places, compared.by_problem()) / np.bincount(places)
 
 
 def _between(first: Comparison, second: Comparison) -> Comparison:

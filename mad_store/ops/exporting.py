@@ -33,16 +33,12 @@ def export(handle: Handle, runs: Selectors, *, output: str | os.PathLike[str], t
         raise MadError(f'--to takes turns or du, not "{to}".')
     if to == "turns" and write is None:
         raise MadError(f"{path}: end a turns table's name in .parquet, .jsonl or .csv, or use --to du.")
-    views = handle.scope(runs)
-    rows = {
-        row["run"]: row
-        for row in handle.rows(
-            views.runs.select("run", "tags", "parser", "turns", "planned_turns", "assembled")
-        )
-    }
-    if bare := [run for run in views.names if not rows[run]["turns"]]:
+    scope = handle.scope(runs)
+    listed = scope.runs.select("run", "tags", "parser", "turns", "planned_turns", "assembled")
+    rows = {row["run"]: row for row in handle.rows(listed)}
+    if bare := [run for run in scope.names if not rows[run]["turns"]]:
         logger.warning("Left out %s, with no turns yet.", some(bare))
-    if not (rows := {run: rows[run] for run in views.names if run not in bare}):
+    if not (rows := {run: rows[run] for run in scope.names if rows[run]["turns"]}):
         raise MadError("There are no turns to export. `mad runs` lists the runs.")
     if to == "du" and len(rows) > 1:
         raise MadError(f"Du et al.'s JSON holds one run, not {len(rows):,}. Name one of {some(rows)}.")
@@ -51,7 +47,7 @@ def export(handle: Handle, runs: Selectors, *, output: str | os.PathLike[str], t
         if to == "du":
             export_du.write_du(file, next(stored))
         elif write:
-            meta = views.problems.select(name=views.problems.meta.keys().unnest()).distinct()
+            meta = scope.problems.select(name=scope.problems.meta.keys().unnest()).distinct()
             tags = (tag for row in rows.values() for tag in row["tags"] or ())
             labels = [label for label in handle.log.snapshot().labels.values() if rows.keys() & label.runs]
             texts = [label.name for label in labels if label.type == "text"]

@@ -10,6 +10,7 @@ from mad_store.analysis.measures import factuality as verdict_tables
 from mad_store.analysis.measures.metrics import SHARE, metric
 from mad_store.db.handle import Handle, Selectors, fetch
 from mad_store.schemas.errors import MadError, near, some
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -65,7 +66,7 @@ def _scored(
     stored = stored_vendors(scope)
     if not stored:
         raise MadError(f"No judge has labelled {some(scope.names)}. Run `mad judge --model JUDGE` first.")
-    chosen = [judges] if isinstance(judges, str) else judges or stored
+    chosen = several(judges) or stored
     for judge in set(chosen).difference(stored):
         raise MadError(f'"{judge}" has judged none of these runs. Their judges: {near(judge, stored)}.')
     makers = assign(chosen, stored.__getitem__, vendors, "--vendor")

@@ -1,4 +1,4 @@
-"""Mixed-effects fits on cells, problems or turns."""
+"""Mixed-effects fits on cells, problems or turns. A fit of a file imports nothing that reads a store."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from mad_store.db.handle import Handle, Selectors
     from mad_store.ops.measuring import Data
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Family = Literal["gaussian", "binomial"]
 
@@ -44,9 +44,9 @@ def fit(
     else:
         refuse_unused([], given(options | {"level": level}), "--data, whose values are taken as they stand")
         found = fits.fit(parsed, _read(data, parsed, runs), family=family or "gaussian")
-    log.info(" ".join(found.notes))
+    logger.info(" ".join(found.notes))
     for caution in found.cautions:
-        log.warning(caution)
+        logger.warning(caution)
     return found.rows
 
 

@@ -26,11 +26,12 @@ from mad_store.generators.design.planning import Planner
 from mad_store.generators.design.plans import Plan
 from mad_store.generators.engines import ENGINES
 from mad_store.generators.protocols.replaying import obstacle
-from mad_store.generators.running.scheduler import Progress, Scheduler
+from mad_store.generators.running.scheduler import Progress
 from mad_store.ops.generating import generate
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import ProblemPosed, RunStarted, Seat, TurnRef
 from mad_store.schemas.forks import CONTROL, NAME
+from mad_store.schemas.functions import several
 from mad_store.schemas.run_options import RunOptions, check_shard, flag_of
 
 if TYPE_CHECKING:
@@ -68,10 +69,10 @@ def fork(
     given = flags.read_flags({**options, "base_url": None}, study=False)
     kinds.declare(given.kind)
     [parent] = handle.events("runs", handle.scope(run).one("mad fork").names)
-    forks = [_design(name, parent, change, given, designs.several(options.get("base_url")))]
-    plans, planner = plan_forks(handle, forks)
-    scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-    table = generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
+    forks = [_design(name, parent, change, given, several(options.get("base_url")))]
+    table = generate(
+        handle, *plan_forks(handle, forks), dry_run=dry_run, shard=shard, ray=ray, progress=progress
+    )
     first = handle.rows(table)[0]
     if change.lasts and 0 < first["turns"] == first["shared"]:
         logger.warning("The change reaches no turn of %s. An earlier --from-round may.", parent.run)

@@ -71,11 +71,7 @@ def run(
     if flags.extend is not None:
         _require_nested(handle, earlier[0][0], plans[0])
         plans[0] = replace(plans[0], donors=[earlier[0][0]])
-
-    def made(plans: Sequence[Plan], planner: Planner) -> Table:
-        scheduler = None if dry_run else Scheduler(planner.models, ray=ray)
-        return generate(handle, plans, scheduler, shard, progress or (lambda *_: None))
-
+    made = partial(generate, handle, dry_run=dry_run, shard=shard, ray=ray, progress=progress)
     forks = forks_of(plans) if forks_of else None
     table = made(plans, planner)
     if not forks:
@@ -87,9 +83,12 @@ def run(
 def generate(
     handle: Handle,
     plans: Sequence[Plan],
-    scheduler: Scheduler | None,
+    planner: Planner,
+    *,
+    dry_run: bool,
     shard: tuple[int, int],
-    progress: Progress,
+    ray: str | None,
+    progress: Progress | None,
 ) -> Table:
     """Nothing is written until every run is checked and the first engine is up."""
     names = [plan.start.run for plan in plans]
@@ -107,16 +106,16 @@ def generate(
         return Generation(plans, lambda runs: handle.events("turns", runs), counts(), ended(), shard)
 
     work = survey()
-    if scheduler is None:
+    if dry_run:
         return handle.table(work.planned_rows(), _RUN | _SIZES | _PLANNED)
-    with scheduler:
+    with Scheduler(planner.models, ray=ray) as scheduler:
         if model := work.first_model:
             scheduler.open(model)
         with handle.writer(starts, names, shard=shard) as writer:
             del starts
             if not work.is_current(counts(), ended()):  # Another writer was at work until now.
                 work = survey()
-            scheduler.run(work.sources(writer.append, progress))
+            scheduler.run(work.sources(writer.append, progress or (lambda *_: None)))
     rows = work.final_rows()
     if work.overflowed or work.truncated:
         logger.warning(
@@ -142,9 +141,9 @@ def _turns_in_shard(handle: Handle, runs: set[str], index: int, count: int) -> M
     stored = handle.counts("turns")
     if count == 1 or not (begun := runs & stored.keys()):
         return stored
-    views = handle.scope(list(begun))
-    mine = views.problems.filter(views.problems.position % count == index)
-    turns = views.turns.semi_join(mine, ["run", "problem"])
+    scope = handle.scope(list(begun))
+    mine = scope.problems.filter(scope.problems.position % count == index)
+    turns = scope.turns.semi_join(mine, ["run", "problem"])
     return {row["run"]: row["turns"] for row in handle.rows(turns.group_by("run").agg(turns=turns.count()))}
 
 

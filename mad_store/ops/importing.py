@@ -17,6 +17,7 @@ from mad_store.log.files import is_store
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.events import ProblemPosed, RunStarted, TurnTaken
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from mad_store.schemas.events import Event
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FilePath = str | os.PathLike[str]
+_SHOWN = ("run", "source", "task", "protocol", "agents", "rounds")
 
 
 def import_(
@@ -42,7 +44,7 @@ def import_(
     columns: Mapping[str, str] | None,
     kind: Spec | None,
 ) -> list[dict[str, Any]]:
-    paths = [Path(file).expanduser() for file in ([files] if isinstance(files, str | os.PathLike) else files)]
+    paths = [Path(file).expanduser() for file in several(files)]
     essays = load_task(Path(reference).expanduser()).problems if reference else ()
     references = {subject(essay.question or ""): essay.reference for essay in essays if essay.reference}
     if reference and not references:
@@ -56,8 +58,8 @@ def import_(
         protocol=protocol,
         task=task,
         kind=answers.declare(kind),
-        models=(models,) if isinstance(models, str) else tuple(models),
-        personas=(personas,) if isinstance(personas, str) else tuple(personas),
+        models=tuple(several(models)),
+        personas=tuple(several(personas)),
         tags=tags or {},
         columns=columns or {},
         references=references,
@@ -79,23 +81,19 @@ def import_(
     return [row | {"added": added[run]} for run, row in rows.items()]
 
 
-def _all_or_nothing(events: Iterable[Event]) -> Iterator[Event]:
+def _summarising(events: Iterable[Event], rows: dict[str, dict[str, Any]]) -> Iterator[Event]:
+    """Pass the events on, and give each run its row."""
     try:
-        yield from events
+        for event in events:
+            if type(event) is TurnTaken:
+                rows[event.run]["turns"] += 1
+            elif type(event) is ProblemPosed:
+                rows[event.run]["problems"] += 1
+            elif type(event) is RunStarted:
+                rows[event.run] = {name: getattr(event, name) for name in _SHOWN} | {
+                    "problems": 0,
+                    "turns": 0,
+                }
+            yield event
     except MadError as error:
         raise MadError(f"{error}\nNothing was imported.") from None
-
-
-def _summarising(events: Iterable[Event], rows: dict[str, dict[str, Any]]) -> Iterator[Event]:
-    for event in _all_or_nothing(events):
-        if type(event) is TurnTaken:
-            rows[event.run]["turns"] += 1
-        elif type(event) is ProblemPosed:
-            rows[event.run]["problems"] += 1
-        elif type(event) is RunStarted:
-            shown = {
-                name: getattr(event, name)
-                for name in ("run", "source", "task", "protocol", "agents", "rounds")
-            }
-            rows[event.run] = shown | {"problems": 0, "turns": 0}
-        yield event

@@ -46,11 +46,11 @@ def judge(
         raise MadError(f'"{PANEL}" names the judges together. Give this one another --name.')
     asking.check_options(shard, max_tokens, temperature)
     names = biography_runs(handle.scope(runs))
-    views = handle.scope(names)
+    scope = handle.scope(names)
     makers = _judges_vendors(handle, specs, vendors)
-    note_shared_vendors(views, makers)
+    note_shared_vendors(scope, makers)
     subjects = defaultdict(list)
-    essays = final_essays(views)
+    essays = final_essays(scope)
     essays = essays.filter(essays.position % shard[1] == shard[0]).order_by("position", "run", "agent")
     for essay in map(Essay.of, fetch(essays)):
         subjects[essay.subject].append(essay)
@@ -59,7 +59,7 @@ def judge(
         for judge in specs:
             writer = stack.enter_context(handle.writer((), names, scope=f"judge:{judge}", shard=shard))
             panel.append(Judge(judge, makers[judge], subjects, writer.append))
-            _resume_judge(handle, panel[-1], views)
+            _resume_judge(handle, panel[-1], scope)
         inquiries = [judge.inquiry(specs[judge.name]) for judge in panel]
         asking.ask(inquiries, temperature=temperature, max_tokens=max_tokens, ray=ray, progress=progress)
     return handle.table([{"judge": judge.name, "vendor": judge.vendor, **judge.counts} for judge in panel])
@@ -79,9 +79,9 @@ def _judges_vendors(
     return makers
 
 
-def _resume_judge(handle: Handle, judge: Judge, views: Scope) -> None:
+def _resume_judge(handle: Handle, judge: Judge, scope: Scope) -> None:
     """Skip what the judge has labelled here, and copy what it has labelled anywhere in the store."""
-    here = views.verdicts.filter(views.verdicts.judge == judge.name)
+    here = scope.verdicts.filter(scope.verdicts.judge == judge.name)
     judge.skip(fetch(here.group_by(*ESSAY, "direction").aggregate(positions=here.position.collect())))
     if not (subjects := [{"subject": subject} for subject in judge.open_subjects()]):
         return

@@ -23,7 +23,7 @@ from mad_store.schemas.functions import Spec
 if TYPE_CHECKING:
     from mad_store.db.handle import Handle, Selectors
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 HOW_PROBLEMS_PAIR = (
@@ -35,7 +35,7 @@ HOW_PROBLEMS_PAIR = (
 def select(
     handle: Handle, selectors: Sequence[Selectors], metric: Spec, options: Mapping[str, Any], **shape: Any
 ) -> list[Arm]:
-    """The cells of one or two sides. Sides that are scored alike are measured at once, in one source."""
+    """The cells of one selection, or of A and B. If those are scored alike, they share a source."""
     if len(selectors) == 1:
         scopes = [handle.scope(*selectors, **of_scope(options))]
     else:
@@ -92,14 +92,14 @@ def matched(a: Source, b: Source, pairs: Sequence[Pair], options: Mapping[str, A
 def comparable(
     a: Source, b: Source, pairs: Sequence[Pair], metric: Spec, options: Mapping[str, Any]
 ) -> list[Matched]:
-    """The pairs that have the metric on both sides."""
+    """The pairs that have the metric in both A and B."""
     matches, name = matched(a, b, pairs, options), metric_name(a, metric)
     kept = list(filter(None, matches))
     lost = [pair for pair, found in zip(pairs, matches, strict=True) if not found]
     lacking = list(dict.fromkeys(c for p in lost for s, c in ((a, p.a), (b, p.b)) if c not in s.values))
     if not kept:
         raise MadError(
-            f"{lacking[0]} has no value for {name}, and no pair has one on both sides. "
+            f"{lacking[0]} has no value for {name}, and no pair has one in both A and B. "
             "Check that its source states what the metric needs, or choose another --metric."
             if lacking
             else f"The paired cells have no problem in common. {HOW_PROBLEMS_PAIR}"

@@ -17,14 +17,14 @@ from mad_store.analysis.stats.pairing import Arm, Key, check_columns, in_order, 
 from mad_store.analysis.stats.values import Row
 from mad_store.ops import factuality
 from mad_store.schemas.errors import MadError, listed
-from mad_store.schemas.functions import Spec, resolve
+from mad_store.schemas.functions import Spec, resolve, several
 
 if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.db.handle import Handle, Selectors
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Data = str | os.PathLike[str]
 
@@ -91,7 +91,7 @@ def result(handle: Handle, columns: Sequence[str], rows: Sequence[tuple[Key, Row
     for note in dict.fromkeys(row["note"] for _, row in rows if row.get("note")):
         groups = [f"[{label(columns, key)}]" for key, row in rows if row["note"] == note]
         place = f", for {listed(groups, 2)}" if len(groups) < len(rows) else ""
-        log.warning("%s%s%s.", note[0].upper(), note[1:], place)
+        logger.warning("%s%s%s.", note[0].upper(), note[1:], place)
     whole = [dict(zip(columns, key, strict=True)) | row for key, row in rows]
     return handle.table(whole, schema_of(whole))
 
@@ -99,7 +99,7 @@ def result(handle: Handle, columns: Sequence[str], rows: Sequence[tuple[Key, Row
 def measure(
     handle: Handle, runs: Selectors, *, metric: Spec | Sequence[Spec], by: Columns, **options: Any
 ) -> Table:
-    specs = [metric] if isinstance(metric, str) or callable(metric) else list(dict.fromkeys(metric))
+    specs = list(dict.fromkeys(several(metric)))
     labels = handle.log.snapshot().labels
     metrics, by = [find(spec, options, labels) for spec in specs or ["accuracy"]], names_in(by) or ["run"]
     refuse_unused(metrics, given(options))
@@ -115,7 +115,7 @@ def measure(
         source.measure(scope.names)
         valued = {source.run(cell) for cell in source.values.spans}
         if not valued:
-            log.warning("None of these runs has a value for %s.", one.name)
+            logger.warning("None of these runs has a value for %s.", one.name)
         elif by != ["run"]:
             warn_about([run for run in scope.names if run not in valued], f"without a value for {one.name}")
         cells = arm.grouped(by)
@@ -128,7 +128,7 @@ def measure(
     if not rows:
         raise MadError("There is nothing to measure in these runs. Choose another --metric, or other runs.")
     if any(row["unit"] == SHARE and row["ci_low"] == row["ci_high"] is not None for _, row in rows):
-        log.info("Where all problems are alike, the interval has no width. That is not certainty.")
+        logger.info("Where all problems are alike, the interval has no width. That is not certainty.")
     if any("chance" in row for _, row in rows):
         rows = [(key, row | {"chance": row.get("chance")}) for key, row in rows]
     return result(handle, by, rows)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from mad_store.analysis import replay
 from mad_store.db.handle import fetch
 from mad_store.schemas.errors import MadError, near
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from ibis import Table
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from mad_store.analysis.scope import Scope
     from mad_store.db.handle import Handle, Selectors
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Row = dict[str, Any]
 Problem = str | int
@@ -36,7 +37,7 @@ def show(
     solo: Selectors,
     **options: Any,
 ) -> Table:
-    only = [only] if isinstance(only, str) else list(only)
+    only = several(only)
     for name in set(only) - set(replay.FILTERS):
         raise MadError(f'--only takes {", ".join(replay.FILTERS)}; not "{name}".')
     flipped = {"harmful", "corrective"}.intersection(only)
@@ -46,8 +47,9 @@ def show(
         raise MadError(f"--limit is a number of problems, so at least 1, not {limit}.")
     scope = handle.scope(run, **options).one("show")
     if problem is not None:
-        wanted = [problem] if isinstance(problem, str) or not isinstance(problem, Sequence) else problem
-        scope = keeping(scope, [row["problem"] for row in find_problems(scope, list(map(str, wanted)))])
+        scope = keeping(
+            scope, [row["problem"] for row in find_problems(scope, list(map(str, several(problem))))]
+        )
     votes = replay.votes(scope)
     if only or search or limit is not None:
         flips = {}
@@ -59,9 +61,9 @@ def show(
             row["problem"] for row in scope.rows(replay.passing(scope, only, search, votes=votes, **flips))
         ]
         if not problems:
-            log.info("No problem of %s passes.", scope.names[0])
+            logger.info("No problem of %s passes.", scope.names[0])
         elif limit is not None and len(problems) > limit:
-            log.info("Showing the first %s of %s problems.", f"{limit:,}", f"{len(problems):,}")
+            logger.info("Showing the first %s of %s problems.", f"{limit:,}", f"{len(problems):,}")
         scope = keeping(scope, problems[:limit])
     turns = replay.transcript(scope, replay.TEXT + replay.PROMPT * prompts, votes)
     if not prompts:

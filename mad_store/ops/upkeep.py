@@ -11,38 +11,36 @@ from typing import TYPE_CHECKING
 
 from mad_store.db.handle import Handle, Selectors
 from mad_store.generators.recording.events import tag_run
-from mad_store.log import compaction, manifest, merging, uniting, verification
+from mad_store.log import compaction, manifest, merging, renaming, uniting, verification
 from mad_store.log.snapshot import Log
 from mad_store.schemas.errors import MadError, near
-from mad_store.schemas.events import RunAmended
+from mad_store.schemas.events import Event, RunAmended
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from ibis import Table
+
+logger = logging.getLogger(__name__)
 
 
 def tag(
     handle: Handle, runs: Selectors, tags: Mapping[str, object] | None, *, remove: Sequence[str]
 ) -> Table:
-    remove = [remove] if isinstance(remove, str) else remove
+    remove = several(remove)
     if not (tags or remove) or set(remove) & set(tags or ()):
         raise MadError("Give tags to set, as in `mad tag RUN --tag arm=debate`, or other tags to --remove.")
     if runs is not None and not runs:
         raise MadError('Name the runs to tag, or "*" for all.')
-    views = handle.scope(runs)
-    known = {key for row in handle.rows(views.runs.select("tags")) for key in row["tags"]}
+    scope = handle.scope(runs)
+    known = {key for row in handle.rows(scope.runs.select("tags")) for key in row["tags"]}
     for key in set(remove) - known:
         raise MadError(f'None of these runs has a tag "{key}". Their tags: {near(key, known) or "none"}.')
-    handle.amend(
-        [
-            *(event for run in views.names for event in tag_run(run, tags or {})),
-            *(
-                RunAmended(run=run, kind="tagged", key=key, value=None)
-                for run in views.names
-                for key in remove
-            ),
-        ]
+    events: list[Event] = [event for run in scope.names for event in tag_run(run, tags or {})]
+    events += (
+        RunAmended(run=run, kind="tagged", key=key, value=None) for run in scope.names for key in remove
     )
-    return handle.scope(views.names).runs.select("run", "tags").order_by("run")
+    handle.amend(events)
+    return handle.scope(scope.names).runs.select("run", "tags").order_by("run")
 
 
 def retract(handle: Handle, runs: Selectors, *, reason: str, undo: bool) -> Table:
@@ -84,16 +82,15 @@ def merge(
     rename: Mapping[str, str] | None = None,
     leave_out: str | Sequence[str] = (),
 ) -> Table:
-    leave_out = [leave_out] if isinstance(leave_out, str) else leave_out
     if (rename or leave_out) and not others:
         raise MadError("--rename and --leave-out apply to other stores. Name one, as in `mad merge OTHER`.")
-    sides = [Log(manifest.locate(other)).existing() for other in others]
-    sides = merging.adapted(sides, rename or {}, leave_out)
+    stores = [Log(manifest.locate(other)).existing() for other in others]
+    stores = renaming.adapted(stores, rename or {}, several(leave_out))
     added = defaultdict(Counter, uniting.unite(handle.path))
     if not (others or added):
         handle.log.existing()
-        logging.getLogger(__name__).info("The store holds one history. To add another store, name it.")
-    for run, counts in merging.merge(handle.log, sides).items() if sides else ():
+        logger.info("The store holds one history. To add another store, name it.")
+    for run, counts in merging.merge(handle.log, stores).items() if stores else ():
         added[run] += counts
     counted = ("problems", "turns", "labels", "verdicts")
     rows = [

@@ -63,13 +63,12 @@ def label(runs: Sequence[Run]) -> None:
     for run in runs:
         run["arm"] = run["condition"] = (tagged and run["tags"].get("arm")) or run["protocol"]
         if run["parent"]:  # It is set beside its control alone, and never beside its parent.
-            run["arm"] = run["condition"] = f"fork {fork_name(run)}" + ", control" * (
-                run["change"] == CONTROL
-            )
+            control = ", control" if run["change"] == CONTROL else ""
+            run["arm"] = run["condition"] = f"fork {fork_name(run)}{control}"
             run["problem_set"] += fork_name(run)
     scored = [run for run in runs if run["scored"] and not run["parent"]]  # No other is compared or drawn.
     for members in grouped(scored, lambda run: run["arm"]).values():
-        cells = [(run["task"], run["squad"], *(value(run, key) for key in REPEATS)) for run in members]
+        cells = [(run["task"], run["team_key"], *(value(run, key) for key in REPEATS)) for run in members]
         traits: list[tuple[str | None, ...]] = [() for _ in members]
         for factor in _factors(members):
             if (told := len(set(zip(cells, traits, strict=True)))) == len(members):

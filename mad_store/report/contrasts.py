@@ -11,7 +11,7 @@ from mad_store.report.runs import Run
 from mad_store.schemas.errors import listed
 from mad_store.schemas.forks import CONTROL, DRAWS, NAME, REPEAT
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _STAGES = {"solo": 0, "sample": 1}
 _FEW_FORKS = 3
@@ -75,7 +75,9 @@ def _between_conditions(runs: Sequence[Run]) -> Iterator[Contrast]:
     for members in conditions:
         cells = _cells(members, pair)
         if conditions[1:] and (twins := [run["run"] for own in cells.values() if own[1:] for run in own]):
-            log.warning("Nothing tells these runs apart, so none is set against another: %s.", listed(twins))
+            logger.warning(
+                "Nothing tells these runs apart, so none is set against another: %s.", listed(twins)
+            )
         own = {cell: run for cell, (run, *others) in cells.items() if not others}
         candidates = []
         for other in earlier:
@@ -126,7 +128,7 @@ def contrasts(runs: Sequence[Run], stored: Sequence[Run]) -> list[Contrast]:
     """Among some of the `stored` runs."""
     scored = [run for run in runs if run["scored"] and not run["parent"]]
     if scored[1:] and (unnamed := [run["run"] for run in scored if not run["team"]]):
-        log.warning(
+        logger.warning(
             "These runs name no model, so none is taken to share a team with another: %s. "
             "`mad diff` compares any two, and `mad import --model` names a run's models.",
             listed(unnamed),

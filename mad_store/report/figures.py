@@ -16,7 +16,7 @@ from pandas import DataFrame
 from mad_store.report import fonts, plots
 from mad_store.report.series import Panel
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 
 class Kind(NamedTuple):
@@ -117,14 +117,11 @@ def _saved(panel: Panel, format: str) -> bytes:
     rows = panel.rows
     families, lacking = fonts.covering(set(rows["line"]))
     if lacking and format == "pdf":  # An SVG keeps its text, for the reader's fonts to draw.
-        log.warning("No installed font draws some names, so the PDF figures spell their code points.")
+        logger.warning("No installed font draws some names, so the PDF figures spell their code points.")
         rows = rows.assign(line=rows["line"].map(lambda name: fonts.spelt(name, lacking)))
     # Other scripts often come as OpenType, which matplotlib embeds soundly only as Type 3.
     own = {"font.family": [*families, "sans-serif"]} | ({"pdf.fonttype": 3} if families[1:] else {})
-    with (
-        style.context(["default", _STYLE, own]),
-        warnings.catch_warnings(),
-    ):
+    with style.context(["default", _STYLE, own]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure, file = Figure(figsize=(4.8, 2.9)), io.BytesIO()
         KINDS[panel.kind].draw(figure.subplots(), rows)

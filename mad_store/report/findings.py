@@ -11,8 +11,8 @@ from mad_store.db.handle import fetch_all
 from mad_store.display.commands import command
 from mad_store.display.notes import collected
 from mad_store.report.contrasts import Contrast
-from mad_store.report.naming import selector
 from mad_store.report.runs import Run, optional
+from mad_store.report.selectors import selector
 from mad_store.schemas import spelling
 
 if TYPE_CHECKING:

@@ -31,7 +31,7 @@ def _styles(lines: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def _means(rows: DataFrame, by: list[str], values: list[str]) -> DataFrame:
-    return rows.groupby([*by, "squad"])[values].mean().groupby(by).mean()
+    return rows.groupby([*by, "team_key"])[values].mean().groupby(by).mean()
 
 
 def _wrapped(label: str, width: int) -> str:
@@ -91,13 +91,14 @@ def _strip(axes: Axes, place: int, rows: DataFrame, value: str) -> None:
         "markersize": 8,
     }
     axes.plot(rows[value], place + jitter, ".", color=COLOURS[0], clip_on=False, **dots)
-    mean = rows.groupby("squad")[value].mean().mean()
+    mean = rows.groupby("team_key")[value].mean().mean()
     axes.plot(
         [mean] * 2, [place - 0.35, place + 0.35], color="black", linewidth=1.2, zorder=1.9, clip_on=False
     )
 
 
-def _lines(axes: Axes, rows: DataFrame, x: str, y: str) -> None:
+def _lines(axes: Axes, rows: DataFrame, x: str, y: str, x_label: str, y_label: str) -> None:
+    """A share against a whole number, a line for each `line`."""
     means = _means(rows, ["line", x], [y])[y]
     entries = [
         (axes.plot(means[name].index, means[name].to_numpy(), **look)[0], name)
@@ -105,6 +106,8 @@ def _lines(axes: Axes, rows: DataFrame, x: str, y: str) -> None:
     ]
     _legend(axes, entries)
     axes.xaxis.set_major_locator(ticker.MaxNLocator(11, integer=True, min_n_ticks=1))
+    axes.set_xlabel(x_label)
+    _share(axes.yaxis, y_label)
 
 
 def comparisons(axes: Axes, rows: DataFrame) -> None:
@@ -143,21 +146,17 @@ def accuracy(axes: Axes, rows: DataFrame) -> None:
 
 
 def rounds(axes: Axes, rows: DataFrame) -> None:
-    _lines(axes, rows, "round", "accuracy")
-    axes.set_xlabel("round")
-    _share(axes.yaxis, "accuracy of the vote")
+    _lines(axes, rows, "round", "accuracy", "round", "accuracy of the vote")
 
 
 def unanimity(axes: Axes, rows: DataFrame) -> None:
-    _lines(axes, rows, "round", "unanimous")
-    axes.set_xlabel("round")
-    _share(axes.yaxis, "problems on which all seats agree")
+    _lines(axes, rows, "round", "unanimous", "round", "problems on which all seats agree")
 
 
 def budget(axes: Axes, rows: DataFrame) -> None:
     unit = "tokens" if rows["tokens"].notna().all() else "generations"
     marks, samples = rows[rows["line"] != CURVE], rows[rows["line"] == CURVE]
-    samples = samples[samples.groupby("k")["squad"].transform("nunique") == samples["squad"].nunique()]
+    samples = samples[samples.groupby("k")["team_key"].transform("nunique") == samples["team_key"].nunique()]
     curve, means = (
         _means(samples, ["k"], [unit, "accuracy"]),
         _means(marks, ["line"], [unit, "accuracy", "k"]),
@@ -199,13 +198,10 @@ def influence(axes: Axes, rows: DataFrame) -> None:
 
 
 def ladder(axes: Axes, rows: DataFrame) -> None:
-    _lines(axes, rows, "rung", "accuracy")
-    axes.set_xlabel("rung, from the least diverse team to the most")
-    _share(axes.yaxis, "accuracy")
+    _lines(axes, rows, "rung", "accuracy", "rung, from the least diverse team to the most", "accuracy")
 
 
 def window(axes: Axes, rows: DataFrame) -> None:
-    _lines(axes, rows, "context", "accuracy")
+    _lines(axes, rows, "context", "accuracy", "", "accuracy")
     _doubling(axes, rows["context"], "window, in tokens")
     axes.set_xticks(sorted(set(rows["context"])))
-    _share(axes.yaxis, "accuracy")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from mad_store.store import Store
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 Run = dict[str, Any]
 _UNITS = ("tokens", "generations")
@@ -33,7 +33,7 @@ def optional(part: str) -> Iterator[None]:
     except DamageError:
         raise
     except MadError as error:
-        log.warning("%s is left out. %s", part, error)
+        logger.warning("%s is left out. %s", part, error)
 
 
 def _by_run(table: Table) -> dict[str, dict[str, Any]]:
@@ -81,7 +81,7 @@ def gathered(store: Store, runs: list[Run], where: str | None, parser: str | Non
                 "read_by": parser or ", ".join(sorted(parsers[name].get("names") or ())),
                 "roster": " / ".join(seated[name].get("models") or ()),
                 # Nothing says that two runs without a model's name had the same one.
-                "squad": teams[name] or f"\0{name}",
+                "team_key": teams[name] or f"\0{name}",
                 "team": teams[name],
             }
         )

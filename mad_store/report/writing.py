@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mad_store.analysis.measures.columns import names_in
 from mad_store.db.handle import fetch_all
 from mad_store.display.notes import collected
 from mad_store.report import conditions, page, series
@@ -17,12 +18,13 @@ from mad_store.report.figures import draw
 from mad_store.report.findings import find
 from mad_store.report.runs import gathered, optional
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from mad_store.db.handle import Selectors
     from mad_store.store import Store
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _MOST_FINDINGS = 30
 
@@ -53,9 +55,7 @@ def write(
     if not chosen:
         raise MadError(f"{store.path} has no runs to report on. Add some with `mad run` or `mad import`.")
     names = [run["run"] for run in chosen]
-    keys = [
-        key.strip() for one in ([by] if isinstance(by, str) else by) for key in one.split(",") if key.strip()
-    ]
+    keys = names_in(by)
     shared: dict[str, Any] = {name: value for name, value in (("where", where), ("parser", parser)) if value}
     stored = chosen if runs is None else fetch_all(store.runs().drop("templates"))
     notes: dict[str, None] = {}
@@ -67,7 +67,7 @@ def write(
         }
         asked, findings = contrasts(rows, stored), []
         if len(asked) > _MOST_FINDINGS:
-            log.warning(
+            logger.warning(
                 "Only %s of %s comparisons are made. Select runs for others.", _MOST_FINDINGS, len(asked)
             )
         for contrast in asked[:_MOST_FINDINGS]:
@@ -79,7 +79,7 @@ def write(
         drawn = list(draw(panels, figure_format if folder else None))
     html = page.render(
         title=title or store.path.name,
-        selection=[runs] if isinstance(runs, str) else list(runs or ()),
+        selection=several(runs),
         shared=shared,
         text=text,
         runs=rows,

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from mad_store.analysis.replay import FILTERS
 from mad_store.schemas.errors import MadError
 
 Choices = Mapping[str, Any]
@@ -15,8 +16,6 @@ class Question(NamedTuple):
     """What the arrow keys offer."""
 
 
-_ONLY = ("wrong", "right", "ties", "harmful", "corrective", "overflow", "truncated", "unparsed")
-
 QUESTIONS = {
     "runs": Question("Part of a name, globs, or key=value[,key=value]. Empty: all runs."),
     "rule": Question(
@@ -26,7 +25,7 @@ QUESTIONS = {
     "round": Question("The round that is voted on. Empty: each problem's last.", tuple("123456789")),
     "parser": Question("A stored reading of the answers. Empty: the one in force.", ("source",)),
     "where": Question("SQL over a problem's columns and meta keys, such as level >= 4."),
-    "only": Question(f"{', '.join(_ONLY)}. Join several with commas.", _ONLY),
+    "only": Question(f"{', '.join(FILTERS)}. Join several with commas.", tuple(FILTERS)),
     "search": Question("Text in a question, a turn or its reasoning, in any letter case."),
 }
 

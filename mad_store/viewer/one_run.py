@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
+import ibis
+
 from mad_store.db.handle import fetch_all
 from mad_store.display import grid, replay
 from mad_store.display.marked import paragraph
@@ -32,8 +34,6 @@ class OneRun(Problems):
     @cached_property
     def _problems(self) -> list[dict[str, Any]]:
         """A row per problem, with a mark for each ballot."""
-        import ibis
-
         t = self.store.show(self.runs[0], **self.options)
         mark = ibis.cases((t.answer.isnull(), NULL), (t.correct, "✓"), (~t.correct, "✗"), else_="•")
         mark = t.ballot.ifelse(mark, "[" + mark + "]")  # Else a judge would look like one more voter.

@@ -50,18 +50,11 @@ class TwoRuns(Problems):
 
     def listing(self) -> Listing:
         pairs = [pair for change in _CHANGES for pair in self._review.problems if pair["change"] == change]
-
-        def votes(side: str) -> Column:
-            cast = [
-                grid.vote(*(pair[f"{name}_{side}"] for name in ("answer", "correct", "tie")))
-                for pair in pairs
-            ]
-            return Column(f"vote in {side.upper()}", cast, least=20)
-
         columns = [
             Column("problem", [(pair["problem_a"], "") for pair in pairs], least=20),
             Column("change", [_CHANGES[pair["change"]] for pair in pairs]),
-            *map(votes, "ab"),
+            Column("vote in A", [review.vote(pair, "a") for pair in pairs], least=20),
+            Column("vote in B", [review.vote(pair, "b") for pair in pairs], least=20),
         ]
         return Listing([pair["problem_a"] for pair in pairs], columns)
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mad_store.display.wording import changed_words
+from mad_store.display.word_changes import changed_words
 from tests.debates import record, widest
 from tests.scripted import script
 

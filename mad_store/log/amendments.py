@@ -12,9 +12,10 @@ from mad_store.schemas.events import Event, RunAmended
 logger = logging.getLogger(__name__)
 
 _OF_EVERY_TURN = ("finished", "reparsed")
+_NOUNS = {"retracted": "retraction", "reparsed": "reading"}
 
 
-class Lives:
+class Amendments:
     """The amendments of runs that several sides hold. Side 0 is the store that is merged into."""
 
     def __init__(self, sides: Sequence[Snapshot], runs: Collection[str]) -> None:
@@ -48,9 +49,7 @@ class Lives:
                 values.add(None)  # A new tag overrides nothing, but a first retraction or reading does.
             holds = kind != "finished" and (run, kind) not in self._outgrown
             if holds and len(values) > 1 and latest != self._sides[0].get((run, kind, key)):
-                overridden[{"retracted": "retraction", "reparsed": "reading"}.get(kind, f'tag "{key}"')].add(
-                    run
-                )
+                overridden[_NOUNS.get(kind, f'tag "{key}"')].add(run)
         for what, runs in sorted(overridden.items()):
             logger.warning("The stores differ on the %s of %s. The latest now holds.", what, some(runs))
         if unread := [run for run, kind in self._outgrown if kind == "reparsed"]:

@@ -16,16 +16,8 @@ if TYPE_CHECKING:
     from mad_store.store import Store
 
 _COLUMNS = (
-    "protocol",
-    "task",
-    "agents",
-    "rounds",
-    "rule",
-    "persona",
-    "context",
-    "max_tokens",
-    "status",
-    "seed",
+    *("protocol", "task", "agents", "rounds", "rule", "persona", "context", "max_tokens", "status", "seed"),
+    *("model", "change"),
 )
 
 
@@ -35,7 +27,7 @@ def selector(store: Store, runs: Sequence[Run], stored: Sequence[Run]) -> str:
     if not names[1:]:
         return names[0]
     first, prefix = runs[0], os.path.commonprefix(names)  # noqa: RUF071 (these are no paths)
-    keys = dict.fromkeys(["arm"] * ("arm" in first["tags"]) + [*first["tags"], *_COLUMNS, "model", "change"])
+    keys = dict.fromkeys(["arm"] * ("arm" in first["tags"]) + [*first["tags"], *_COLUMNS])
     terms = {
         f"{key}={'' if value(first, key) is None else value(first, key)}": {
             run["run"] for run in stored if value(run, key) == value(first, key)
