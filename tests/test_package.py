@@ -54,7 +54,7 @@ def test_the_wheel_holds_every_file_and_works_beside_a_users_analysis_py(tmp_pat
     ("command", "unwanted"),
     [
         (["--help"], {"ibis", "scipy", "duckdb", "pyarrow", "numpy"}),
-        (["vote"], {"torch", "transformers", "vllm", "scipy", "pandas"}),
+        (["vote", "--rule", "majority"], {"torch", "transformers", "vllm", "scipy", "pandas", "pydantic"}),
         (["report"], {"torch", "transformers", "vllm"}),
     ],
 )

@@ -81,7 +81,7 @@ def further_columns(texts: Iterable[str], numbers: Iterable[str]) -> Further:
 
 @lru_cache(maxsize=1024)
 def _pairs(saw: tuple[TurnRef, ...] | None) -> tuple[tuple[int, ...], ...] | None:
-    return saw and tuple(place(seen.agent, seen.round, seen.step) for seen in saw)
+    return None if saw is None else tuple(place(seen.agent, seen.round, seen.step) for seen in saw)
 
 
 def _batches(turns: Iterable[TurnTaken]) -> Iterator[list[TurnTaken]]:
@@ -98,7 +98,7 @@ def _batches(turns: Iterable[TurnTaken]) -> Iterator[list[TurnTaken]]:
 def _cells(run: StoredRun, turns: Columns, parses: Sequence[Sequence[TurnParsed]]) -> Columns:
     """The columns that every export has, but for the record."""
     start, posed = run.record.start, [run.problems[problem] for problem in turns["problem"]]
-    found = turns | {"task": [start.task] * len(posed), "protocol": [start.protocol] * len(posed)}
+    found: Columns = turns | {"task": [start.task] * len(posed), "protocol": [start.protocol] * len(posed)}
     found |= {
         name: list(map(attrgetter(name), posed)) for name in ("passage", "question", "choices", "reference")
     }
@@ -126,7 +126,8 @@ def tables(run: StoredRun, further: Further) -> Iterator[Columns]:
     labelled = {label.name for own in run.labels.values() for label in own}
     for batch, following in pairwise(chain(_batches(run.turns), [[]])):
         turns, keys = records.by_field(batch), list(map(turn_key, batch))
-        parses, labels = ([held.get(key, ()) for key in keys] for held in (run.parses, run.labels))
+        parses = [run.parses.get(key, ()) for key in keys]
+        labels = [run.labels.get(key, ()) for key in keys]
         opened = {
             row: (untouched.pop(problem), run.endings.get(problem))
             for row, problem in enumerate(turns["problem"])
@@ -173,7 +174,7 @@ def _csv_cell(value: Any) -> str:
 
 
 def write_csv(file: IO[bytes], tables: Iterable[Columns], further: Further) -> None:
-    heading = {name: [name] for name in (*_COLUMNS, *further, RECORD)}
+    heading: Columns = {name: [name] for name in (*_COLUMNS, *further, RECORD)}
     for table in chain([heading], tables):
         columns = (
             map(_csv_cell if name in _UNIQUE else cache(_csv_cell), column) for name, column in table.items()

@@ -59,7 +59,15 @@ def _first_line(function: Callable[..., Any]) -> str:
     return str(function.__doc__).partition("\n")[0]
 
 
-class Command(TyperCommand):
+class _Help:
+    def get_help_option(self, ctx: Any) -> Any:
+        """Typer would import Pydantic to check the usual default of --help, which is None."""
+        option = super().get_help_option(ctx)  # type: ignore[misc]
+        option.default = False
+        return option
+
+
+class Command(_Help, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse a second value for an option that takes one: the first would be dropped unseen."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
@@ -86,7 +94,7 @@ class Command(TyperCommand):
             formatter.write_dl([(name, _first_line(one)) for name, one in listed.items()])
 
 
-class Commands(TyperGroup):
+class Commands(_Help, TyperGroup):
     """Builds only the command that is called: building them all doubles the time of `mad --help`."""
 
     def __init__(self, **settings: Any) -> None:

@@ -3,7 +3,6 @@
 import inspect
 import keyword
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -41,14 +40,6 @@ class Flag(NamedTuple):
     def parameter(self) -> str:
         name = self.name or self.words[0].removeprefix("--").replace("-", "_").lower()
         return name + "_" * keyword.iskeyword(name)
-
-    def value(self, checked: Callable[[Any, Any], Any], ctx: typer.Context, typed: Any) -> Any:
-        """Take text as it is. For its own check Typer imports Pydantic, a tenth of a vote's time."""
-        if typed in (None, ()):
-            return None
-        if type(typed) is str and (self.kind in (str, Path) or typed in get_args(self.kind)):
-            return Path(typed) if self.kind is Path else typed
-        return list(typed) if self.kind == list[str] and type(typed) in (list, tuple) else checked(ctx, typed)
 
     def declaration(self, default: Any) -> inspect.Parameter:
         """As Typer reads it from a signature."""
@@ -117,9 +108,22 @@ class Command:
         app.command(name, cls=kind)(run)
         built: Any = typer.main.get_command(app)
         for parameter in built.params:
-            if not parameter.required:
-                parameter.process_value = partial(self._flags[parameter.name].value, parameter.process_value)
+            _take_as_typed(parameter, self._flags[parameter.name].kind)
         return built
+
+
+def _take_as_typed(parameter: Any, kind: Any) -> None:
+    """Leave to Typer only the values that need checking: it imports Pydantic, a tenth of a vote's time."""
+    checked = parameter.process_value
+
+    def value(ctx: typer.Context, typed: Any) -> Any:
+        if typed is None or typed == ():
+            return checked(ctx, typed) if parameter.required else None
+        if type(typed) is str and (kind in (str, Path) or typed in get_args(kind)):
+            return Path(typed) if kind is Path else typed
+        return list(typed) if kind == list[str] and type(typed) in (list, tuple) else checked(ctx, typed)
+
+    parameter.process_value = value
 
 
 def command(*own: Flag, without: Collection[str] = ()) -> Callable[[Function], Command]:

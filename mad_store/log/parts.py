@@ -139,13 +139,14 @@ def _stored(
     for (run, count), end in zip(part.runs.items(), itertools.accumulate(part.runs.values()), strict=True):
         if runs is None or run in runs:
             groups.update(range(bisect.bisect_right(ends, end - count), bisect.bisect_left(ends, end) + 1))
-    wanted = pa.array([run for run in part.runs if runs is None or run in runs], pa.string())
     size = 2**16 if names and "completion" not in names else max(1, ends[-1] * 2**20 // part.raw)
     for batch in parquet.iter_batches(size, sorted(groups), names, use_threads=False):
-        if len(wanted) < len(part.runs):
-            batch = batch.filter(pc.is_in(batch["run"], wanted))
-        if len(batch):
+        held = batch["run"].unique()  # Sliced, since making an array from a list imports pandas.
+        wanted = [held[at : at + 1] for at, run in enumerate(held.to_pylist()) if runs is None or run in runs]
+        if len(wanted) == len(held):
             yield batch
+        elif wanted:
+            yield batch.filter(pc.is_in(batch["run"], pa.concat_arrays(wanted)))
 
 
 def events(part: Part, file: CheckedFile, runs: Collection[str], only: Sequence[str] | None) -> Iterator[Any]:

@@ -135,7 +135,7 @@ def _turns(store: Store, pairs: Iterable[Row], parser: str | None) -> dict[tuple
     wanted = [
         {"run": pair[f"run_{side}"], "problem": pair[f"problem_{side}"]} for pair in pairs for side in "ab"
     ]
-    found = defaultdict(list)
+    found: dict[tuple[str, str], list[Turn]] = defaultdict(list)
     if wanted:
         scope = store.scope(sorted({one["run"] for one in wanted}), parser=parser)
         scope = scope.keeping(scope.table(wanted, {"run": "string", "problem": "string"}))
