@@ -107,7 +107,7 @@ def test_the_wilson_interval_counts_only_problems_with_a_gold(store):
 
 
 def lines(*names):
-    return pd.DataFrame({"line": names, "squad": "m", "round": 1, "accuracy": 0.5})
+    return pd.DataFrame({"line": names, "team_key": "m", "round": 1, "accuracy": 0.5})
 
 
 def test_every_line_has_a_name_and_a_look_of_its_own():
