@@ -104,7 +104,7 @@ def view(store: Store, **given: Any) -> None:
 @command(
     Flag("A", "The baseline run.", completes=True),
     Flag("B", "The run to compare with it, which may be A again.", completes=True),
-    Flag("--problem ID", "Read this problem's two transcripts side by side. Its id is A's."),
+    Flag("--problem ID", "Read this problem's two transcripts in two columns. Its id is A's."),
     Flag("--by-problem", "A row per paired problem.", bool),
     Flag("--limit N", "Draw this many fixed and this many broken problems.", int),
     _PROMPTS,

@@ -16,7 +16,7 @@ _INTERVAL = ("ci_low", "ci_high")
 def vote(store: Store, format: Format, **given: Any) -> None:
     """Vote again on stored turns, under any rule.
 
-    Several rules stand side by side, each with its paired difference from the run's default. What
+    With several rules, each row also has its paired difference from the run's default. What
     "Beyond Symmetric Agents" calls majority vote is the rule plurality, not majority.
 
     \b
