@@ -59,15 +59,17 @@ def _first_line(function: Callable[..., Any]) -> str:
     return str(function.__doc__).partition("\n")[0]
 
 
-class _Help:
-    def get_help_option(self, ctx: Any) -> Any:
-        """Typer would import Pydantic to check the usual default of --help, which is None."""
-        option = super().get_help_option(ctx)  # type: ignore[misc]
-        option.default = False
-        return option
+class _Switches:
+    def get_params(self, ctx: Any) -> list[Any]:
+        """Typer would import Pydantic to check None, the default of its own --help and the like."""
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.default = False
+        return parameters
 
 
-class Command(_Help, TyperCommand):
+class Command(_Switches, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Refuse a second value for an option that takes one: the first would be dropped unseen."""
         *_, given = self.make_parser(ctx).parse_args(list(args))
@@ -94,7 +96,7 @@ class Command(_Help, TyperCommand):
             formatter.write_dl([(name, _first_line(one)) for name, one in listed.items()])
 
 
-class Commands(_Help, TyperGroup):
+class Commands(_Switches, TyperGroup):
     """Builds only the command that is called: building them all doubles the time of `mad --help`."""
 
     def __init__(self, **settings: Any) -> None:
