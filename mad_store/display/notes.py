@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from mad_store.schemas.spelling import printable
 
@@ -37,6 +37,11 @@ def collected(notes: dict[str, None], level: int, *, alone: bool = False) -> Ite
     finally:
         _LOGGER.setLevel(usual)
         _LOGGER.handlers, _LOGGER.propagate = before
+
+
+def silenced() -> AbstractContextManager[None]:
+    """Drop all notes, as of work whose notes were given already."""
+    return collected({}, logging.CRITICAL, alone=True)
 
 
 def explained(error: Exception) -> str:

@@ -110,7 +110,9 @@ def distinct(file: CheckedFile, column: str) -> list[str]:
 def holders(file: CheckedFile, column: str) -> set[str]:
     """The runs that have a value in a column."""
     stored = pq.ParquetFile(file).iter_batches(2**13, columns=["run", column], use_threads=False)
-    return {run for rows in stored for run in rows.drop_null()["run"].unique().to_pylist()}
+    return {
+        run for rows in stored for run in rows["run"].filter(rows[column].is_valid()).unique().to_pylist()
+    }
 
 
 def batches(part: Part, file: CheckedFile, runs: Collection[str] | None = None) -> Iterator[pa.RecordBatch]:

@@ -77,8 +77,10 @@ def compare(
         twice = [each.a for each in asked if each.a == each.b]
         warn_about(twice, "in both A and B of a pair, where the difference is always 0")
     pairs = matching.comparable(one, other, asked, metric, options)
-    if differing := differences([one.settings(p.a) for p in pairs], [other.settings(p.b) for p in pairs]):
-        logger.info("A and B differ in: %s.", in_words(differing))
+    if logger.isEnabledFor(logging.INFO):  # The settings take a query.
+        settings = [one.settings(each.a) for each in pairs], [other.settings(each.b) for each in pairs]
+        if differing := differences(*settings):
+            logger.info("A and B differ in: %s.", in_words(differing))
     if by_cell:
         own = [name for name in pair if name not in by]
         listing = [((*p.group, *key_of(one.cells[p.a], own)), _cell_row(one, other, p)) for p in pairs]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -16,7 +15,7 @@ from mad_store.display import grid, review, turns
 from mad_store.display.commands import command
 from mad_store.display.grid import Turn
 from mad_store.display.marked import Piece
-from mad_store.display.notes import collected
+from mad_store.display.notes import silenced
 from mad_store.display.replay import asked
 from mad_store.report.findings import Finding, Row
 
@@ -148,7 +147,7 @@ def evidence(
     store: Store, findings: Sequence[Finding], *, text: bool, parser: str | None
 ) -> list[list[Evidence]]:
     """For each finding."""
-    with collected({}, logging.INFO, alone=True):
+    with silenced():
         changed = [_changed(store, finding) for finding in findings]
         turns_of = _turns(store, (pair for _, pairs in chain(*changed) for pair in pairs), parser)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mad_store.analysis.sql import identifier, literal
 from mad_store.db.handle import fetch_all
 from mad_store.display.commands import command
-from mad_store.display.notes import collected
+from mad_store.display.notes import collected, silenced
 from mad_store.report.contrasts import Contrast
 from mad_store.report.runs import Run, optional
 from mad_store.report.selectors import selector
@@ -126,7 +126,7 @@ def find(
             [row], typed = fetch_all(store.compare(*sides, **paired)), command("compare", sides, paired)
     slices = []
     for key in dict.fromkeys([*["task"] * (len({run["task"] for run in contrast.b}) > 1), *by]):
-        with optional(f"{contrast.words_b} by {key}"), collected({}, logging.INFO, alone=True):
+        with optional(f"{contrast.words_b} by {key}"), silenced():
             rows = fetch_all(store.compare(*sides, by=[key], **paired))
             if len(rows) > _MOST_SLICES:
                 notes[f"Only the first {_MOST_SLICES} of {len(rows):,} values of {key} are listed."] = None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures.columns import run_columns
 from mad_store.db.handle import fetch_all
-from mad_store.display.notes import collected
+from mad_store.display.notes import silenced
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ def _costs(store: Store, runs: list[Run], where: str | None) -> dict[tuple[str, 
     }
     if others := [run["run"] for run in runs if run["run"] not in done]:
         # These may have no finished problem, and so no cost.
-        with suppress(MadError), collected({}, logging.INFO, alone=True):
+        with suppress(MadError), silenced():
             rows = fetch_all(store.measure(others, metric=_UNITS, by="run", where=where))
             costs |= {(row["run"], row["metric"]): row["value"] for row in rows}
     return costs
