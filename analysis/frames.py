@@ -67,6 +67,14 @@ class Column(NamedTuple):
         """The same texts, with their places in this list as codes."""
         return Column.concat([Column(self.values[:0], texts=texts), self])
 
+    def trimmed(self) -> Column:
+        """Without the texts that no row has."""
+        if self.texts is None:
+            return self
+        used = np.bincount(self.values + 1, minlength=len(self.texts) + 1)[1:] > 0
+        codes = np.append(used.cumsum() - 1, -1).astype(np.int32)
+        return Column(codes[self.values], texts=list(itertools.compress(self.texts, used.tolist())))
+
     def ranks(self) -> np.ndarray:
         """Numbers that sort as the values do."""
         if self.texts is None:

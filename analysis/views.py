@@ -20,10 +20,10 @@ ARM = "nullif(concat(seat.label, seat.template_options, seat.quantization, nulli
 
 _DECIMAL = "[-+]?([0-9]{1,15}[.]?|[0-9]*[.][0-9]+)([eE][-+]?[0-9]{1,2})?"
 
-_TRUNCATED = f"""if(
-    regexp_matches(finish_reason, '(?i)^ *({"|".join(STOPPED)}) *(:|$)'), overflow IS NOT true, truncated
-)"""
-"""Release 0.2.0 stored a text that a server's filter had ended as whole."""
+_TRUNCATED = f"""CASE WHEN finish_reason = 'stop' THEN truncated
+    WHEN regexp_matches(finish_reason, '(?i)^ *({"|".join(STOPPED)}) *(:|$)') THEN overflow IS NOT true
+    ELSE truncated END"""
+"""Release 0.2.0 stored a text that a server's filter had ended as whole. The first case only saves time."""
 
 Events = Callable[[str, Collection[str]], str]
 """An event table and some runs -> the SQL that reads their rows."""

@@ -1,6 +1,6 @@
 """Tests and 95% intervals for a mean of paired differences.
 
-`scipy.stats` takes longer to import than most commands take, so only the tests that need it import it.
+They are computed from `scipy.special`, since `scipy.stats` takes longer to import than most commands take.
 """
 
 import math
@@ -19,7 +19,6 @@ RESAMPLES = 10_000
 POWER = 0.8
 _SEED = 42
 _BATCH = 500
-_MOST_EXACT = 50  # Past this many differences, SciPy takes the normal approximation to Wilcoxon's test.
 _FEWEST_FOR_MCNEMAR = 6  # Five problems that all move one way give p = 0.0625.
 
 
@@ -88,20 +87,22 @@ def two_way(
 
 def sign_test(wins: int, losses: int) -> float:
     """The exact two-sided binomial test. On problems fixed and broken it is McNemar's."""
-    tail = special.bdtr(min(wins, losses), wins + losses, 0.5)  # As `stats.binomtest`, without its import.
+    tail = special.bdtr(min(wins, losses), wins + losses, 0.5)
     return min(1.0, 2 * float(tail))
 
 
 def wilcoxon(differences: Floats) -> float:
-    """The signed-rank test, as SciPy's defaults give it. A dozen cells with ties can take half a second."""
-    if len(differences) <= _MOST_EXACT:
-        from scipy import stats
-
-        return float(stats.wilcoxon(differences).pvalue)
+    """The signed-rank test, as SciPy's defaults give it: exact up to 50 values, or 13 with ties or zeros."""
     moved = differences[differences != 0]
     _, size, ties = np.unique(np.abs(moved), return_inverse=True, return_counts=True)
-    ranks = (np.cumsum(ties) - (ties - 1) / 2)[size]
-    return 2 * float(special.ndtr(-abs(ranks @ np.sign(moved)) / math.sqrt(ranks @ ranks)))
+    ranks = (2 * np.cumsum(ties) - ties + 1)[size]  # Doubled, so that shared ranks are whole numbers.
+    if len(differences) > (50 if len(ties) == len(differences) else 13):
+        return 2 * float(special.ndtr(-abs(ranks @ np.sign(moved)) / np.linalg.norm(ranks)))
+    chances = np.ones(1)  # Of each sum of the positive ranks, were every sign the toss of a coin.
+    for rank in ranks:
+        chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
+    smaller = min(ranks[moved > 0].sum(), ranks[moved < 0].sum())
+    return min(1.0, 2 * float(chances[: smaller + 1].sum()))
 
 
 def over_cells(differences: Floats) -> dict[str, float | None]:

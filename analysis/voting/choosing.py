@@ -33,7 +33,7 @@ def assigned(scope: Scope) -> Assignment:
 
 
 def defaults(scope: Scope) -> Assignment:
-    runs = defaultdict(list)
+    runs, tried = defaultdict(list), scope.source.default_rules
     for name, facts in scope.facts.items():
         runs[facts.rule].append(name)
     for stored, names in runs.items():
@@ -42,8 +42,9 @@ def defaults(scope: Scope) -> Assignment:
             raise MadError(
                 f'The default rule of {some(names)} is "{stored}", which is not built in. Give --rule.'
             )
-    found = [(of_function(scope, resolve(stored, RULES, "rule")), names) for stored, names in runs.items()]
-    return found or [(Rule("plurality"), [])]
+        if stored not in tried:
+            tried[stored] = of_function(scope, resolve(stored, RULES, "rule"))
+    return [(tried[stored], names) for stored, names in runs.items()] or [(Rule("plurality"), [])]
 
 
 def apportioned(scopes: Sequence[Scope]) -> list[Scope]:

@@ -19,6 +19,8 @@ from mad_store.schemas.functions import Resolved
 if TYPE_CHECKING:
     from ibis import Table
 
+    from mad_store.db.database import Database
+
 ADDED = {"vote": "int64", "voted": "int64", "seats": "int64", "options": "int64"}
 ADDED |= {"skill": "float64", "inferred": "float64"}
 """The columns that ballots have beside those of `turns`."""
@@ -114,13 +116,13 @@ def of_function(scope: Scope, found: Resolved) -> Rule:
             raise _failure(found, error) from error
         reads = tuple(dict.fromkeys((*_LOOKED_AT, *scope.labels, *declared)))
         rule = rule._replace(windowed=True, spans_runs=True, spans_problems=None)
-        return rule._replace(reads=reads, parts=partial(_with_rows, scope, found))
+        return rule._replace(reads=reads, parts=partial(_with_rows, database, found))
     if table is None:
         return rule
     names, windows = database.backend.inputs(table)
     rule = rule._replace(reads=tuple(sorted(names & {*ballots.columns} | {*declared})), **_reach(windows))
     if windows:
-        return rule._replace(parts=partial(_with_rows, scope, found))
+        return rule._replace(parts=partial(_with_rows, database, found))
     doubles = ", ".join(f'"{name}"::DOUBLE AS "{name}"' for name in table.columns)
     select = f"SELECT {doubles} FROM ({database.backend.sql_of(table)})"
     return rule._replace(parts=partial(database.frame, select))
@@ -140,9 +142,9 @@ def _failure(found: Resolved, error: Exception) -> MadError:
     return MadError(f'The rule "{found.label}" failed: {found.failure(error)}.{advice}')
 
 
-def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
+def _with_rows(database: Database, found: Resolved, ballots: Frame) -> Frame:
     """Call a rule on a table that it may query. It may then return an array, with a value for each row."""
-    table = _numbered(scope, ballots)
+    table = _numbered(database, ballots)
     try:
         parts = _parts(found, table)
         plain = {name: part for name, part in parts.items() if not _is_expression(part)}
@@ -156,16 +158,16 @@ def _with_rows(scope: Scope, found: Resolved, ballots: Frame) -> Frame:
         raise
     except Exception as error:
         raise _failure(found, error) from error
-    return _in_order(scope, computed).add(**arrays)
+    return _in_order(database, computed).add(**arrays)
 
 
-def _numbered(scope: Scope, ballots: Frame) -> Table:
+def _numbered(database: Database, ballots: Frame) -> Table:
     """A window may reorder the rows, so `_row` says where each was."""
-    return scope.table(ballots.add(_row=np.arange(len(ballots), dtype=np.int32)))
+    return database.result(ballots.add(_row=np.arange(len(ballots), dtype=np.int32)))
 
 
-def _in_order(scope: Scope, table: Table) -> Frame:
-    frame = scope.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")))
+def _in_order(database: Database, table: Table) -> Frame:
+    frame = database.frame(table.cast(dict.fromkeys(table.drop("_row").columns, "float64")))
     order = frame["_row"].argsort()  # DuckDB's sort would hold every row twice more.
     return frame.select(*(name for name in frame.columns if name != "_row")).take(order)
 
@@ -187,8 +189,8 @@ def of_sql(scope: Scope, text: str) -> Rule:
         with checked():
             if not parsed.windows:
                 return database.frame(f"SELECT vote, {value} FROM ballots", ballots).select(part)
-            table = _numbered(scope, ballots.select(*parsed.reads or ["vote"]))
-            return _in_order(scope, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
+            table = _numbered(database, ballots.select(*parsed.reads or ["vote"]))
+            return _in_order(database, scope.sql(f"SELECT _row, {value} FROM ballots", ballots=table))
 
     return Rule(f"weight({text.strip()})", parsed.reads, count, **_reach(parsed.windows))
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 import ibis
 import ibis.backends.duckdb
+from ibis.backends.sql.datatypes import DuckDBType
 from ibis.expr.operations import DatabaseTable, Field, Namespace, Subquery, WindowFunction
 
 from mad_store.db.database import Database, Name, plain_errors
+
+_ibis_type, _sql_type = cache(DuckDBType.from_string), cache(DuckDBType.to_string)
 
 
 class Backend(ibis.backends.duckdb.Backend):
@@ -39,7 +43,7 @@ class Backend(ibis.backends.duckdb.Backend):
         return f"FROM mad.{op.name}" if isinstance(getattr(op, "name", None), Name) else self.compile(table)
 
     def sql_types(self, schema: Any) -> dict[str, str]:
-        return {name: self.compiler.type_mapper.to_string(kind) for name, kind in ibis.schema(schema).items()}
+        return {name: _sql_type(kind) for name, kind in ibis.schema(schema).items()}
 
     def inputs(self, table: ibis.Table) -> tuple[set[str], list[set[str]]]:
         """The columns that a projection reads, and those that group each of its windows and subqueries."""
@@ -64,9 +68,8 @@ class Backend(ibis.backends.duckdb.Backend):
     ) -> ibis.Schema:
         # Ibis's own imports PyArrow, which takes longer than a query of a small store.
         relation = self.con.sql(f'FROM {database or "main"}."{table_name}"')
-        kinds = {kind: self.compiler.type_mapper.from_string(kind) for kind in set(map(str, relation.types))}
         return ibis.Schema(
-            {name: kinds[str(kind)] for name, kind in zip(relation.columns, relation.types, strict=True)}
+            dict(zip(relation.columns, map(_ibis_type, map(str, relation.types)), strict=True))
         )
 
     def _register_in_memory_table(self, op: Any) -> None:

@@ -66,9 +66,11 @@ def rows(
         frame = frame.add(**{name: arrow.column(values[start:stop]) for name, values in added.items()})
         absent = {name: _absent(snapshot, name, stop - start) for name in columns if name not in frame}
         together = wanted[-1] - wanted[0] == len(wanted) - 1
-        yield frame.add(run=codes[start:stop], **absent).take(
-            slice(wanted[0], wanted[-1] + 1) if together else wanted
-        )
+        frame = frame.add(run=codes[start:stop], **absent)
+        frame = frame.take(slice(wanted[0], wanted[-1] + 1) if together else wanted)
+        if len(wanted) < (stop - start) / 4:  # Most of its texts may then be those of other runs.
+            frame = Frame({name: column.trimmed() for name, column in frame.columns.items()})
+        yield frame
 
 
 def read(

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
     from mad_store.analysis.frames import Frame
     from mad_store.analysis.options import Options, Selectors
+    from mad_store.analysis.voting.weighing import Rule
     from mad_store.db.database import Database, Name
     from mad_store.log.manifest import Part
     from mad_store.log.snapshot import Snapshot
@@ -53,6 +54,8 @@ class Source:
         self.facts = {row[0]: views.RunFacts._make(row[1:]) for row in listed}
         self.names = [run for run, facts in self.facts.items() if facts.retracted is None]
         self.retracted = [run for run, facts in self.facts.items() if facts.retracted is not None]
+        self.default_rules: dict[str, Rule] = {}
+        """Those that have been used, since each takes longer to prepare than a small vote."""
         self._told: set[str] = set()
         self._holders: dict[str, dict[str, list[int]]] = {}
 

@@ -18,7 +18,7 @@ def test_without_clusters_the_headline_is_the_paired_t(size):
     assert found[:3] == pytest.approx((*reference.confidence_interval(), reference.pvalue))
 
 
-@pytest.mark.parametrize("size", [20, 50, 51, 400])
+@pytest.mark.parametrize("size", [2, 5, 9, 13, 14, 20, 50, 51, 400])
 @pytest.mark.parametrize("decimals", [0, 1, 9])
 def test_wilcoxons_test_is_scipys_with_ties_and_zeros_too(size, decimals):
     differences = np.random.default_rng(size).normal(0.2, 1, size).round(decimals)
