@@ -31,7 +31,7 @@ class Equality:
     def __init__(self, scope: Scope, *others: Scope) -> None:
         fine = f"""SELECT run, bool_or(NOT coalesce(regexp_matches(parser, '{_EXACT}'), false)) AS loose
             FROM turns WHERE answer LIKE '%.____%' OR answer LIKE '% %' GROUP BY run"""
-        found = [row for each in (scope, *others) for row in each.rows(each.sql(fine))]
+        found = [row for each in (scope, *others) for row in each.rows(fine)]
         self.plain = not found
         """Equal answers have equal texts."""
         self._loose = [row["run"] for row in found if row["loose"]]

@@ -130,8 +130,8 @@ class Scope:
 
     @cached_property
     def meta_keys(self) -> list[str]:
-        keys = self.whole.sql("SELECT DISTINCT unnest(map_keys(meta)) AS key FROM problems")
-        return sorted(row["key"] for row in self.rows(keys))
+        keys = self.whole.rows("SELECT DISTINCT unnest(map_keys(meta)) AS key FROM problems")
+        return sorted(row["key"] for row in keys)
 
     def with_meta(self, keys: Iterable[str]) -> Table:
         """`problems`, with a column for each of these keys of `meta`: numbers if all its values are."""
@@ -140,18 +140,18 @@ class Scope:
             taken.remove("kind")
         if not (wanted := [key for key in keys if key.lower() not in taken]):
             return self.problems
-        [kinds] = self.rows(self.whole.sql(views.meta_types(wanted)))
+        [kinds] = self.whole.rows(views.meta_types(wanted))
         return self.sql(views.with_meta(dict(zip(wanted, kinds.values(), strict=True))))
 
     def where(self, condition: str) -> Self:
         """Keep the problems for which some SQL over their columns and `meta` keys holds."""
-        tags = self.rows(self.sql("SELECT DISTINCT unnest(map_keys(tags)) AS key FROM runs"))
+        tags = self.rows("SELECT DISTINCT unnest(map_keys(tags)) AS key FROM runs")
         known = [*dict.fromkeys([*self.problems.columns, *self.meta_keys, *(row["key"] for row in tags)])]
         advice = 'Give one SQL condition on a problem\'s columns and meta keys, such as "level >= 4".'
         with self.source.database.expression(condition, "--where", known, advice) as parsed:
             found = self.sql(f"FROM posed WHERE {parsed.sql}", posed=self.with_meta(parsed.reads))
             kept = self.keeping(found)
-        if self.names and not kept.rows(kept.kept.limit(1)):  # type: ignore[union-attr]
+        if self.names and not kept.rows("FROM kept LIMIT 1", kept=kept.kept):
             raise MadError(f"--where {condition} keeps no problem of the selected runs. Change it.")
         return kept
 
@@ -171,6 +171,11 @@ class Scope:
         """Some of these runs."""
         return replace(self, names=sorted(set(names)))
 
+    def having(self, rows: Table | str) -> Self:
+        """The runs that a table, or a SELECT over these, has a row for."""
+        query, tables = (rows, {}) if isinstance(rows, str) else ("FROM listed", {"listed": rows})
+        return self.narrow(row["run"] for row in self.rows(f"SELECT DISTINCT run FROM ({query})", **tables))
+
     def other(self, runs: Selectors = None) -> Scope:
         """Any runs of the store, whole, at the same moment and under the same parser."""
         options = replace(self.options, where=None)
@@ -188,7 +193,7 @@ class Scope:
             raise MadError(f"{flag} takes one run, and it selects {found}. Name one.")
         return self
 
-    def split(self, turns: int = 1_000_000) -> list[Self]:
+    def split(self, turns: int) -> list[Self]:
         """Scopes of whole runs with about so many turns each, since DuckDB holds all of a query's groups."""
         groups: dict[int, list[str]] = {}
         before = 0
@@ -212,12 +217,17 @@ class Scope:
 
     def sql(self, query: str, **tables: Table) -> Table:
         """A SELECT over this scope's tables, by their names, and any others given."""
-        named = set(words(query))
-        own = {name: getattr(self, name) for name in _VIEWS if name in named and name not in tables}
-        return self.source.database.query(query, own | tables)
+        return self.source.database.query(query, self._named(query, tables))
 
-    def rows(self, table: Table) -> list[dict[str, Any]]:
-        return list(self.source.database.fetch(table, whole=True))
+    def rows(self, query: Table | str, **tables: Table) -> list[dict[str, Any]]:
+        """The rows of a table, or of such a SELECT."""
+        if isinstance(query, str):
+            return self.source.database.rows(query, self._named(query, tables))
+        return list(self.source.database.fetch(query, whole=True))
+
+    def _named(self, query: str, tables: dict[str, Table]) -> dict[str, Table]:
+        read = set(words(query)) - tables.keys()
+        return {name: getattr(self, name) for name in _VIEWS if name in read} | tables
 
     def frame(self, table: Table) -> Frame:
         return self.source.database.frame(table)

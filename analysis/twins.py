@@ -39,7 +39,7 @@ def twins(*scopes: Scope) -> set[str]:
     return {
         row["model"]
         for scope in scopes
-        for row in scope.rows(scope.sql(_SETTINGS))
+        for row in scope.rows(_SETTINGS)
         for name, value in row.items()
         if value is not None and first.setdefault((row["model"], name), value) != value
     }

@@ -83,8 +83,7 @@ def _room_for_overflows(scope: Scope, faults: Table, keys: Sequence[str]) -> Tab
 
     Those would have had text, and so lengthened its prompt. Without `saw`, it is those of earlier rounds.
     """
-    names = {row["run"] for row in scope.rows(faults.filter(_.lost).select("run"))}
-    lost = scope.narrow(sorted(names)).turns.filter(_.overflow)
+    lost = scope.having(faults.filter(_.lost)).turns.filter(_.overflow)
     lost = lost.join(scope.seats.select("run", "agent", "max_tokens"), ["run", "agent"])
     ref = ibis.struct({name: lost[name] for name in ("agent", "round", "step")})
     lost = lost.mutate(

@@ -21,7 +21,6 @@ Columns = str | Sequence[str] | None
 OF_PROBLEMS = ("problem", "problem_key", "gold")
 OF_TURNS = ("agent", "model", "persona", "role", "unaided", "overflow", "truncated")
 """With the labels, what rows of turns can be grouped by."""
-_MAPS = ("tags", "templates", "settings")
 _ALIASES = {"seat": ("agent",), "side": ("model", "persona")}
 
 
@@ -45,7 +44,7 @@ def run_columns(scope: Scope, alike: Collection[str] | None = None) -> Cells:
 
     `model` and `team` tell apart the labels of the models in `alike`, by default the scope's twins.
     """
-    runs = sorted(scope.rows(scope.runs.drop(*_MAPS[1:])), key=lambda run: run["run"])
+    runs = scope.rows("SELECT * EXCLUDE (templates, settings) FROM runs ORDER BY run")
     tags = [dict(run.pop("tags") or {}) for run in runs]
     for name in sorted({"temperature"}.union(*tags)):
         texts = [own.get(name, run.get(name)) for run, own in zip(runs, tags, strict=True)]

@@ -8,7 +8,7 @@ from mad_store.analysis.scope import Scope
 
 
 def has_copies(scope: Scope) -> bool:
-    return bool(scope.rows(scope.sql("SELECT run FROM turns WHERE origin IS NOT NULL LIMIT 1")))
+    return bool(scope.rows("SELECT run FROM turns WHERE origin IS NOT NULL LIMIT 1"))
 
 
 def fingerprints(scope: Scope, keys: Sequence[str], *, every_role: bool = True) -> Table:

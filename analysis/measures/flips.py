@@ -40,11 +40,8 @@ def _heard(scope: Scope) -> list[str]:
     for turns in scope.batches("round", "ballot", "unaided", "edited"):
         aided = (turns["round"] == 1) & turns["ballot"] & ~turns["unaided"] & ~turns["edited"]
         found.update(turns.texts("run")[code] for code in np.unique(turns["run"][aided]))
-    if not found:
-        return []
     # A turn is also aided if it is a solo run's early one, or was told what to argue, or used a tool.
-    heard = scope.narrow(found).sql(_HEARD)
-    return [row["run"] for row in scope.rows(heard)]
+    return scope.narrow(found).having(_HEARD).names if found else []
 
 
 def _openings(scope: Scope, solo: Selectors, *, lenient: bool) -> Frame:
@@ -82,71 +79,62 @@ def pairs(
         yield _paired(poll, columns, stepwise, np.isin(poll.scope.names, heard), openings)
 
 
-def _paired(
-    poll: Poll, columns: Sequence[str], stepwise: bool, heard: np.ndarray, openings: Frame | None
-) -> Frame:
-    votes, ballots = poll.votes, poll.cast([*columns, "edited"])
-    vote, round, agent = ballots["vote"], votes["round"], ballots["agent"]
-    problem = np.cumsum(changes(votes["run"], votes["problem"])) - 1
+def _earlier(poll: Poll, ballots: Frame, later: np.ndarray, *, stepwise: bool) -> np.ndarray:
+    """For these ballots, their seat's in the first round, or `stepwise` in the round before. -1 if none."""
+    votes, vote, agent = poll.votes, ballots["vote"], ballots["agent"]
+    problem, round = np.cumsum(changes(votes["run"], votes["problem"])) - 1, votes["round"]
     start = np.arange(len(votes)) - 1 if stepwise else np.flatnonzero(changes(problem))[problem]
     sound = (problem[start] == problem) & (round[start] == (round - 1 if stepwise else 1))
     first_slot = np.cumsum(votes["seats"]) - votes["seats"]
     seated = np.full(int(votes["seats"].sum()), -1)
     seated[first_slot[vote] + agent] = np.arange(len(vote))
+    found = seated.take(first_slot[start[vote[later]]] + agent[later], mode="clip") if len(later) else later
+    return np.where(sound[vote[later]], found, -1)
 
-    later = np.flatnonzero((poll.kept & (stepwise | (round == votes["last"])))[vote])
-    moment = vote[later]
-    earlier = seated.take(first_slot[start[moment]] + agent[later], mode="clip") if len(later) else later
-    earlier = np.where(sound[moment], earlier, -1)
-    said = ballots.select("answer", "correct")
+
+def _holders(poll: Poll, vote: np.ndarray, before: Column, after: Column, rows: np.ndarray) -> np.ndarray:
+    """For some rows, how many seats of their vote started from the answer that they ended with."""
+    width, stirred = len(before.texts or ()) + 1, np.bincount(vote[rows], minlength=len(poll.votes)) > 0
+    held, holders = np.unique((vote * width + before.values + 1)[stirred[vote]], return_counts=True)
+    camp, own = ranges(*(held.searchsorted((vote[rows] + end) * width) for end in (0, 1)))
+    theirs = Column(held[camp] % width - 1, texts=before.texts)
+    return sums(own, holders[camp] * poll.same(theirs, after.take(rows[own]), vote[rows[own]]), len(rows))
+
+
+def _paired(
+    poll: Poll, columns: Sequence[str], stepwise: bool, heard: np.ndarray, openings: Frame | None
+) -> Frame:
+    votes, ballots = poll.votes, poll.cast([*columns, "edited"])
+    later = np.flatnonzero((poll.kept & (stepwise | (votes["round"] == votes["last"])))[ballots["vote"]])
+    vote, earlier = ballots["vote"][later], _earlier(poll, ballots, later, stepwise=stepwise)
+    said = ballots.select("answer", "correct", "edited")
     if openings is not None:
-        opens = (heard[votes["run"]] & (~np.bool_(stepwise) | (round == 1)))[moment]
+        opens = (heard[votes["run"]] & ((not stepwise) | (votes["round"] == 1)))[vote]
         found = matches(ballots.select(*_SEAT).take(later[opens]), openings, _SEAT)
         earlier[opens] = np.where(found < 0, -1, len(ballots) + found)
-        said = Frame.concat([said, openings])
-    later, moment, earlier = (rows[earlier >= 0] for rows in (later, moment, earlier))
+        said = Frame.concat([said, openings.add(edited=np.zeros(len(openings), bool))])
+    later, vote, earlier = (rows[earlier >= 0] for rows in (later, vote, earlier))
     before, after = said.take(earlier), said.take(later)
-    # A fork's edit counts among the peers' answers, but no model held it or came to it.
-    edited = np.pad(ballots["edited"], (0, len(said) - len(ballots)))
-    unedited = ~(edited[earlier] | edited[later])
+    was, now = before.columns["answer"], after.columns["answer"]
 
-    was, now, texts = before["answer"], after["answer"], said.texts("answer")
-
-    def answers(codes: np.ndarray) -> Column:
-        return Column(codes, texts=texts)
-
-    graded, moved = after.known("correct"), ~poll.same(answers(was), answers(now), moment)
-    wrong_before = before.known("correct") & ~before["correct"]
-    kinds = {
-        "corrective": after["correct"] & wrong_before,
-        "harmful": before["correct"] & graded & ~after["correct"],
-    }
-    kinds["neutral"] = moved & graded & ~after["correct"] & ~kinds["harmful"]
-    flip = kinds["corrective"] | kinds["harmful"] | kinds["neutral"] | (moved & ~graded)
+    graded, moved = after.known("correct"), ~poll.same(was, now, vote)
+    corrective = after["correct"] & before.known("correct") & ~before["correct"]
+    harmful = before["correct"] & graded & ~after["correct"]
+    neutral = moved & graded & ~after["correct"] & ~harmful
+    flip = corrective | harmful | neutral | (moved & ~graded)
 
     # More than half of the peers started from the new answer. A flip of the verdict alone may keep its own.
-    width, flips, toward = len(texts) + 1, np.flatnonzero(flip & (now >= 0)), np.zeros(len(flip), bool)
-    stirred = np.bincount(moment[flips], minlength=len(votes)) > 0
-    held, holders = np.unique((moment * width + was + 1)[stirred[moment]], return_counts=True)
-    camp, own = ranges(*(held.searchsorted((moment[flips] + end) * width) for end in (0, 1)))
-    joined = poll.same(answers(held[camp] % width - 1), answers(now[flips][own]), moment[flips][own])
-    peers = sums(own, holders[camp] * joined, len(flips)) - ~moved[flips]
-    toward[flips] = peers * 2 > votes["seats"][moment[flips]] - 1
-    return (
-        ballots.select(*_SEAT, *columns)
-        .take(later)
-        .add(
-            round=round[moment],
-            cast_in=ballots["round"][later],
-            before=before.columns["answer"],
-            after=after.columns["answer"],
-            was_correct=before.columns["correct"],
-            flip=flip,
-            **{kind: Column.of_numbers(found, graded) for kind, found in kinds.items()},
-            toward_majority=toward,
-        )
-        .take(slice(None) if unedited.all() else unedited)
-    )
+    flips, toward = np.flatnonzero(flip & now.mask()), np.zeros(len(flip), bool)
+    peers = _holders(poll, vote, was, now, flips) - ~moved[flips]
+    toward[flips] = peers * 2 > votes["seats"][vote[flips]] - 1
+
+    kinds = zip(KINDS, (corrective, harmful, neutral), strict=True)
+    rows = ballots.select(*_SEAT, *columns).take(later)
+    rows = rows.add(round=votes["round"][vote], cast_in=ballots["round"][later], before=was, after=now)
+    rows = rows.add(was_correct=before.columns["correct"], flip=flip, toward_majority=toward)
+    rows = rows.add(**{kind: Column.of_numbers(found, graded) for kind, found in kinds})
+    # A fork's edit counts among the peers' answers, but no model held it or came to it.
+    return rows.take(~(before["edited"] | after["edited"]))
 
 
 def listed(scope: Scope, solo: Selectors = None, *, stepwise: bool = False, lenient: bool = False) -> Table:

@@ -27,7 +27,7 @@ WHERE edited GROUP BY ALL HAVING count(DISTINCT answer) = 1
 
 def controls(scope: Scope) -> dict[str, str | None]:
     """Every fork of the store, with its control. They are matched by their seeds, so names may change."""
-    return {row["fork"]: row["control"] for row in scope.rows(scope.with_(parser=None).other().sql(_PAIRS))}
+    return {row["fork"]: row["control"] for row in scope.with_(parser=None).other().rows(_PAIRS)}
 
 
 @metric(options=READING)

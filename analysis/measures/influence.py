@@ -21,15 +21,15 @@ log = logging.getLogger(__name__)
 def _contested(scope: Scope, alone: Standalone) -> Scope:
     """The runs that have two sides or more."""
     sides = alone.debaters(scope).select(*SIDE).distinct().group_by("run").aggregate(sides=_.count())
-    names = sorted(row["run"] for row in scope.rows(sides.filter(_.sides > 1)))
-    if not names:
+    contested = scope.having(sides.filter(_.sides > 1))
+    if not contested.names:
         raise MadError(
             "Influence needs seats that differ in model or persona, and no selected run has them. "
             "`mad influence --adoption` shows who adopted whose answer in any debate."
         )
-    if skipped := len(scope.names) - len(names):
+    if skipped := len(scope.names) - len(contested.names):
         log.info(f"Left out {skipped:,} run(s) with a single side.")
-    return scope.narrow(names)
+    return contested
 
 
 def _contests(scope: Scope, alone: Standalone) -> Table:
@@ -103,7 +103,7 @@ def influence(scope: Scope, side: str | None = None, *, solo: Selectors = None) 
         )
         lack = f'no model or persona "{side}". `mad influence` lists the sides'
     chosen = scope.keep(chosen.select(*SIDE).distinct())
-    if lacking := set(scope.names) - {row["run"] for row in scope.rows(chosen)}:
+    if lacking := set(scope.names).difference(scope.having(chosen).names):
         raise MadError(f'Run "{min(lacking)}" has {lack}.')
     rows = rows.left_join(chosen, matching(rows, chosen, SIDE))
     return rows.select(*PROBLEM, "problem_key", value=rows.run_right.notnull())

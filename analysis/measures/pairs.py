@@ -22,7 +22,7 @@ _SHOWN = ("problem", "round", "answer", "correct", "tie")
 def check_golds(a: Source, b: Source, pairs: Sequence[Pair | Matched]) -> None:
     if not (isinstance(a, Runs) and isinstance(b, Runs)):
         return
-    disputed = a.scope.sql(
+    disputed = a.scope.rows(
         f"""WITH graded AS NOT MATERIALIZED (
             SELECT run, problem, {a.key} AS key, gold, gold_text
             FROM ({"FROM a" if a is b else "FROM a UNION ALL FROM b"}) WHERE gold IS NOT NULL
@@ -33,7 +33,7 @@ def check_golds(a: Source, b: Source, pairs: Sequence[Pair | Matched]) -> None:
         b=b.measured.problems,
     )
     found: dict[str, dict[str, Any]] = defaultdict(dict)
-    for row in a.scope.rows(disputed):
+    for row in disputed:
         found[row["run"]][row["key"]] = row
     for run_a, run_b in dict.fromkeys((a.run(pair.a), b.run(pair.b)) for pair in pairs) if found else ():
         both = [

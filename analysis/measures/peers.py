@@ -73,10 +73,10 @@ FROM ballots LEFT JOIN drawn USING (turn) LEFT JOIN used USING (turn)
 
 def _assumed_sights(scope: Scope) -> Table:
     """A `saw` for the turns that lack one: that of their seat and round, if the other problems agree."""
-    blind = scope.turns.filter(_.ballot, _["round"] > 1, _.saw.isnull()).select("run").distinct()
-    blind = blind.semi_join(scope.seats.filter(_.agent == 1), "run")
-    assumed = scope.keep(scope.whole.narrow(row["run"] for row in scope.rows(blind)).sql(_UNRECORDED))
-    found = scope.rows(assumed.select("run", "protocol", "usual").distinct())
+    blind = scope.having("""SELECT run FROM turns SEMI JOIN (FROM seats WHERE agent = 1) USING (run)
+        WHERE ballot AND round > 1 AND saw IS NULL""")
+    assumed = scope.keep(blind.whole.sql(_UNRECORDED))
+    found = scope.rows("SELECT DISTINCT run, protocol, usual FROM assumed", assumed=assumed)
     named = {row["run"]: row["protocol"] for row in found if not row["usual"]}
     if unknown := [run for run, protocol in named.items() if protocol not in _GRAPHS]:
         raise MadError(

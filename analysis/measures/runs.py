@@ -17,6 +17,7 @@ from mad_store.analysis.measures.metrics import Metric
 from mad_store.analysis.outcomes import usage_by_problem
 from mad_store.analysis.progress import ended_early
 from mad_store.analysis.scope import Scope
+from mad_store.analysis.sql import literal
 from mad_store.analysis.stats.pairing import key_of, label
 from mad_store.analysis.stats.settings import RUN_SETTINGS, Settings, describe, of_seats
 from mad_store.analysis.stats.values import USAGE, Cells, Floats, Problems, Source, Values, share_turns
@@ -179,7 +180,7 @@ class Runs(Source):
     def early(self) -> set[str]:
         """The runs in which a problem ended before the round measured."""
         scope = self.measured.narrow(run for run, facts in self.measured.facts.items() if facts.irregular)
-        return {row["run"] for row in scope.rows(ended_early(scope))} if scope.names else set()
+        return set(scope.having(ended_early(scope)).names) if scope.names else set()
 
     def settings(self, cell: str) -> Settings:
         return self._settings[self.run(cell)]
@@ -189,7 +190,7 @@ class Runs(Source):
         scope, options = self.measured, self.scope.options
         rosters = "SELECT seats, list(run) AS runs FROM described SEMI JOIN runs USING (run) GROUP BY seats"
         seated: dict[str, Settings] = {}
-        for row in scope.rows(scope.sql(rosters, described=scope.source.every_run)):
+        for row in scope.rows(rosters, described=scope.source.every_run):
             seated |= dict.fromkeys(row["runs"], of_seats(row["seats"]))
         # Runs recorded on either side of an upgrade differ in these.
         parsers: dict[str, list[str]] = defaultdict(list)
@@ -199,8 +200,8 @@ class Runs(Source):
                 for place in runs[changes(runs)].tolist():
                     parsers[turns.texts("run")[place]].append(parser)
         found = {}
-        shown = (*RUN_SETTINGS, "run", "parser", "settings", "templates", "tags")
-        for run in scope.rows(scope.runs.select(*shown)):
+        shown = ", ".join((*RUN_SETTINGS, "run", "parser", "settings", "templates", "tags"))
+        for run in scope.rows(f"SELECT {shown} FROM runs"):
             scoring = {
                 "rule": self.metric.votes and self.rule(run["run"]),
                 "round": options.round or "last",
@@ -224,16 +225,16 @@ class Runs(Source):
     def _copies(self) -> dict[str, list[str]]:
         """The draws of each run that are copies, or that other runs may have copied."""
         scope, round = self.measured, self.scope.options.round
-        stored = scope.with_(parser=None).other(None).turns  # The copies may be on the other side.
-        origins = scope.rows(stored.filter(stored.origin.notnull()).select("origin").distinct())
-        if not origins:
-            return {}
-        turns = scope.turns if round is None else scope.turns.filter(scope.turns["round"] <= round)
-        lent = turns.run.isin([row["origin"] for row in origins])
-        rows = scope.rows(turns.filter(turns.origin.notnull() | lent).select("run", "draw").distinct())
+        store = scope.with_(parser=None).other()  # The copies may be among the runs compared with these.
+        origins = store.rows("SELECT DISTINCT origin FROM turns WHERE origin IS NOT NULL")
         found = defaultdict(list)
-        for row in rows:
-            found[row["run"]].append(row["draw"])
+        if origins:
+            lent = ", ".join(literal(row["origin"]) for row in origins)
+            shared = (
+                f"(origin IS NOT NULL OR run IN ({lent})) AND round <= {int(round) if round else 'round'}"
+            )
+            for row in scope.rows(f"SELECT DISTINCT run, draw FROM turns WHERE {shared}"):
+                found[row["run"]].append(row["draw"])
         return found
 
     def doubt(self, *, pooled: bool = False) -> str | None:

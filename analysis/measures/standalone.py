@@ -18,18 +18,19 @@ from mad_store.schemas.golds import same_gold
 SIDE = ("run", "model", "persona")
 _KEY = ("model", "persona", "problem_key")
 
+# One sample is a standalone answer too, but gives way to a run that was made to be one. Over several
+# rounds, its late unaided turn shows that. Over one round, the two are stored alike but for the name.
+_SOLOS = """
+SELECT run,
+    protocol = 'solo' OR run IN (SELECT run FROM turns WHERE ballot AND unaided AND round > 1) AS meant
+FROM runs JOIN (SELECT run, max(label) AS label FROM seats GROUP BY run HAVING count(*) = 1) USING (run)
+QUALIFY meant = max(meant) OVER (PARTITION BY model, label, persona, task)
+"""
+
 
 def solo_runs(scope: Scope) -> Scope:
     """The runs in which one seat works alone."""
-    seats = scope.seats.group_by("run").aggregate(seats=_.count(), label=_.label.max())
-    runs = scope.runs.join(seats.filter(_.seats == 1), "run")
-    # One sample is a standalone answer too, but gives way to a run that was made to be one. Over several
-    # rounds, its late unaided turn shows that. Over one round, the two are stored alike but for the name.
-    lone = scope.narrow(run for run, facts in scope.facts.items() if facts.agents == 1)
-    checked = lone.turns.filter(_.ballot, _.unaided, _["round"] > 1).run
-    runs = runs.mutate(meant=runs.run.isin(checked) | (runs.protocol == "solo"))
-    runs = runs.filter(_.meant == _.meant.max().over(group_by=["model", "label", "persona", "task"]))
-    return scope.narrow([row["run"] for row in scope.rows(runs.select("run").order_by("run"))])
+    return scope.narrow(run for run, facts in scope.facts.items() if facts.agents == 1).having(_SOLOS)
 
 
 def last_words(solos: Scope) -> Table:

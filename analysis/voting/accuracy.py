@@ -44,7 +44,7 @@ def for_each_run(scope: Scope, rules: Assignment) -> Frame:
     named = {run: rule.name for rule, runs in rules for run in runs}
     posed = {run: facts.problems for run, facts in scope.facts.items()}
     if scope.kept is not None:
-        posed = {row["run"]: row["problems"] for row in scope.rows(scope.runs.select("run", "problems"))}
+        posed = {row["run"]: row["problems"] for row in scope.rows("SELECT run, problems FROM runs")}
     return Frame({"run": Column.of_texts(scope.names)}).add(
         rule=Column.of_texts(named[run] for run in scope.names),
         posed=np.array([posed[run] for run in scope.names], int),

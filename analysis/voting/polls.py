@@ -210,8 +210,8 @@ def polls(
 
 def _check(scope: Scope, rule: Rule) -> None:
     if rule.built_in is rules.judge and scope.options.rule:
-        judged = scope.seats.filter(scope.seats.role == JUDGE).select("run")
-        if lacking := set(scope.names) - {row["run"] for row in scope.rows(judged)}:
+        judged = scope.having(f"FROM seats WHERE role = '{JUDGE}'")
+        if lacking := set(scope.names).difference(judged.names):
             raise MadError(
                 f"The rule judge needs a seat with that role, and there is none in {some(lacking)}."
             )

@@ -118,11 +118,20 @@ class Database:
 
     def query(self, select: str, tables: Mapping[str, Table]) -> Table:
         """A SELECT that reads Ibis tables by the names given."""
-        named = ", ".join(
+        return self.backend.named(self.create("VIEW", f"AS {self._with(select, tables)}", *tables.values()))
+
+    def rows(self, select: str, tables: Mapping[str, Table]) -> list[dict[str, Any]]:
+        """The rows of such a SELECT."""
+        select = self._with(select, tables)
+        with self._cursor() as cursor:
+            names = [name for name, *_ in cursor.execute(select).description]
+            return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+
+    def _with(self, select: str, tables: Mapping[str, Table]) -> str:
+        named = (
             f"{name} AS NOT MATERIALIZED ({self.backend.sql_of(table)})" for name, table in tables.items()
         )
-        view = f"AS WITH {named} FROM ({select}\n)" if tables else f"AS {select}"
-        return self.backend.named(self.create("VIEW", view, *tables.values()))
+        return f"WITH {', '.join(named)} FROM ({select}\n)" if tables else select
 
     def keep(self, tables: Table | Iterable[Table]) -> Table:
         """Run tables of one schema, one after another, and keep their rows in that order."""

@@ -51,6 +51,16 @@ def test_a_copied_turn_counts_once_in_each_group_that_holds_it(family, by):
             assert (row["ci_low"], row["ci_high"]) == pytest.approx(interval)
 
 
+@pytest.mark.parametrize("name", ["unanimity", "flip_rate", "conformity", "words"])
+def test_a_whole_copy_changes_no_mean(store, name):
+    said = {run: random_answers(random.Random(run), [0.5] * 3, rounds=2) for run in ("first", "second")}
+    for run, answers in said.items():
+        add_run(store, run, answers)
+    add_run(store, "third", said["first"], facts=lambda *_: {"origin": "first"})
+    [alone], [pooled] = (rows(store.measure(runs, metric=name, by="task")) for runs in (list(said), None))
+    assert pooled == pytest.approx(alone | {"problems": pooled["problems"]})
+
+
 def test_a_copy_costs_in_full_in_every_run(store):
     add_run(store, "small", {1: ["A"]})
     add_run(store, "copy", {1: ["A"]}, facts=lambda *_: {"origin": "small"})
