@@ -4,6 +4,7 @@ Servers all work at once. Local models take turns on the device, and one gives w
 left to do. New work is read lazily, so memory does not grow with the size of a study.
 """
 
+import gc
 import logging
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from msgspec import Struct
 from mad_store.generators import engines
 from mad_store.generators.engines.base import Engine, Failure, ModelSpec, Reply, Request
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.garbage import collect_rarely
 from mad_store.schemas.prompts import Message
 
 logger = logging.getLogger(__name__)
@@ -96,9 +98,11 @@ class Scheduler:
         self._ids, self._loads = count(), count()
 
     def __enter__(self) -> Self:
+        self._threshold = collect_rarely()
         return self
 
     def __exit__(self, *error: object) -> None:
+        gc.set_threshold(self._threshold)
         with ExitStack() as stack:
             for lane in self._lanes.values():
                 stack.callback(lane.close)

@@ -15,6 +15,7 @@ from typer.core import TyperCommand, TyperGroup
 from mad_store import __version__
 from mad_store.display.notes import explained, show_notes
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.garbage import collect_rarely
 
 _SECTIONS = {
     "Add runs": {
@@ -143,9 +144,8 @@ def mad(
 
 
 def main(args: list[str] | None = None) -> None:
-    # Otherwise a fifth of a short command goes to scanning imported modules for garbage, mostly at exit.
-    gc.set_threshold(400_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
+    atexit.register(gc.freeze)  # Or leaving would scan every imported module.
     try:
         app(args, prog_name="mad")
     except (MadError, OSError) as error:
