@@ -1,21 +1,18 @@
 """How a command declares its flags, and those that many commands share."""
 
-import inspect
 import keyword
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
-
-import typer
-from typer.core import TyperCommand
+from typing import Any, NamedTuple
 
 from mad_store.analysis.options import declared
 from mad_store.display.output import Format
 from mad_store.schemas.errors import MadError
 from mad_store.store import Store
 
-Function = Callable[..., None]
-_EMPTY = inspect.Parameter.empty
+Listing = Callable[[], tuple[str, Mapping[str, Callable[..., Any]]]]
+"""Gives a title and some functions by name, which a command's help lists by their docstrings."""
 
 
 class Flag(NamedTuple):
@@ -41,24 +38,6 @@ class Flag(NamedTuple):
         name = self.name or self.words[0].removeprefix("--").replace("-", "_").lower()
         return name + "_" * keyword.iskeyword(name)
 
-    def declaration(self, default: Any) -> inspect.Parameter:
-        """As Typer reads it from a signature."""
-        names = [word for word in self.words if word.startswith("-")]
-        about: dict[str, Any] = {"help": self.help, "hidden": self.help is None}
-        about["metavar"] = None if self.words[-1] in names else self.words[-1]
-        about["autocompletion"] = _run_names if self.completes else None
-        info = typer.Option(*names, **about) if names else typer.Argument(**about)
-        if self.kind is bool:
-            default = False
-        elif default is not _EMPTY and (self.read or get_origin(self.kind) is list):
-            default = None  # The method's own default is not what a user would type.
-        return inspect.Parameter(
-            self.parameter,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=default,
-            annotation=Annotated[self.kind, info],
-        )
-
 
 def _shared() -> Iterator[Flag]:
     for name, option in declared((), (), sides=True):
@@ -71,73 +50,36 @@ SHARED = {flag.parameter: flag for flag in _shared()}
 """The options that analyses share, such as --where and --rule."""
 
 
-class Command:
-    """A function `(store, format, **given)` that calls the method of Store with its name, and its flags.
+class Command(NamedTuple):
+    function: Callable[..., None]
+    flags: dict[str, Flag]
+    defaults: dict[str, Any]
+    """By parameter, as `flags` is. That of a required flag is `Parameter.empty`."""
+    listing: Listing | None
 
-    Those are its `own`, the shared options that the method takes, --store and --format. A flag has the
-    default of the function's parameter, or else of the method's. One that is not given is left out.
+
+def command(
+    *own: Flag, without: Collection[str] = (), listing: Listing | None = None
+) -> Callable[[Callable[..., None]], Command]:
+    """Declare a function `(store, format, **given)` that calls the method of Store with its name.
+
+    The command has its `own` flags, the shared options that the method takes, --store and --format. A flag
+    has the default of the function's parameter, or else of the method's. Without one, it is left out of
+    `given` unless it is typed.
     """
 
-    def __init__(self, function: Function, own: Sequence[Flag], without: Collection[str]) -> None:
-        self.function = function
-        self._ours = inspect.signature(function).parameters
-        self._theirs = inspect.signature(getattr(Store, function.__name__)).parameters
-        keywords = {name for name, one in self._theirs.items() if one.kind is one.KEYWORD_ONLY} - {*without}
-        usual = [flag for name, flag in SHARED.items() if name in keywords]
-        self._flags = {flag.parameter: flag for flag in own}
-        for flag in (*usual, STORE, *[FORMAT] * ("format" in self._ours)):
-            self._flags.setdefault(flag.parameter, flag)
+    def declare(function: Callable[..., None]) -> Command:
+        ours, theirs = (signature(one).parameters for one in (function, getattr(Store, function.__name__)))
+        keywords = {name for name, one in theirs.items() if one.kind is one.KEYWORD_ONLY} - {*without}
+        flags = {flag.parameter: flag for flag in own}
+        for name, flag in (SHARED | {"store": STORE, "format": FORMAT}).items():
+            if name in keywords or (flag in (STORE, FORMAT) and name in ours):
+                flags.setdefault(name, flag)
+        defaults = {"format": "table"} | {name: one.default for name, one in theirs.items()}
+        defaults |= {name: one.default for name, one in ours.items() if one.default is not one.empty}
+        return Command(function, flags, defaults, listing)
 
-    def _default(self, name: str) -> Any:
-        if name in self._ours and self._ours[name].default is not _EMPTY:
-            return self._ours[name].default
-        return self._theirs[name].default if name in self._theirs else "table" if name == "format" else None
-
-    def for_typer(self, name: str, kind: type[TyperCommand]) -> Any:
-        def run(store: Path | None, **typed: Any) -> None:
-            given = {name: value for name, value in typed.items() if value is not None}
-            for name, flag in self._flags.items():
-                if flag.read and name in given:
-                    given[name] = flag.read(flag.words[0], given[name])
-            self.function(Store(store), **given)
-
-        parameters = [flag.declaration(self._default(name)) for name, flag in self._flags.items()]
-        run.__doc__, run.__annotations__ = self.function.__doc__, {}
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        app.command(name, cls=kind)(run)
-        built: Any = typer.main.get_command(app)
-        for parameter in built.params:
-            _take_as_typed(parameter, self._flags[parameter.name].kind)
-        return built
-
-
-def _take_as_typed(parameter: Any, kind: Any) -> None:
-    """Leave to Typer only the values that need checking: it imports Pydantic, a tenth of a vote's time."""
-    checked = parameter.process_value
-
-    def value(ctx: typer.Context, typed: Any) -> Any:
-        if typed is None or typed == ():
-            return checked(ctx, typed) if parameter.required else None
-        if type(typed) is str and (kind in (str, Path) or typed in get_args(kind)):
-            return Path(typed) if kind is Path else typed
-        return list(typed) if kind == list[str] and type(typed) in (list, tuple) else checked(ctx, typed)
-
-    parameter.process_value = value
-
-
-def command(*own: Flag, without: Collection[str] = ()) -> Callable[[Function], Command]:
-    return lambda function: Command(function, own, without)
-
-
-def _run_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    """It reads the manifest alone, so that the shell has its answer at once."""
-    from mad_store.log.manifest import locate, run_names
-
-    try:
-        return [name for name in run_names(locate(ctx.params.get("store"))) if name.startswith(incomplete)]
-    except MadError:
-        return []
+    return declare
 
 
 def pairs(flag: str, texts: list[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from mad_store import ops
 from mad_store.cli.flags import RUNS, SOLO, Flag, command
 from mad_store.db.handle import fetch_all
 from mad_store.display.output import EXACT, Format, emit
@@ -29,6 +30,7 @@ OF_METRIC = (
         list[str],
     ),
     *OF_METRIC,
+    listing=lambda: ("Metrics", ops.measuring.METRICS),
 )
 def measure(store: Store, format: Format, **given: Any) -> None:
     """Average any metric by any column, with its interval.

@@ -6,13 +6,20 @@ from mad_store.cli.flags import BY_PROBLEM, RUNS, SHARED, TAG, Flag, command, it
 from mad_store.display.caveats import CAVEATS, show
 from mad_store.display.output import Format, emit
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.functions import usage
 from mad_store.store import Store
 
 _RULES = SHARED["rule"]._replace(help=f"{SHARED['rule'].help} Repeat to compare.", kind=list[str])
 _INTERVAL = ("ci_low", "ci_high")
 
 
-@command(RUNS, BY_PROBLEM, _RULES)
+def _rules() -> tuple[str, dict[str, Any]]:
+    from mad_store.analysis.voting.rules import RULES
+
+    return "Rules", {usage(name, rule): rule for name, rule in RULES.items()}
+
+
+@command(RUNS, BY_PROBLEM, _RULES, listing=_rules)
 def vote(store: Store, format: Format, **given: Any) -> None:
     """Vote again on stored turns, under any rule.
 

@@ -9,20 +9,17 @@ from msgspec.structs import replace
 
 from mad_store.analysis.twins import told_apart, twins
 from mad_store.analysis.voting import ensembles
-from mad_store.analysis.voting.ensembles import common_problems
+from mad_store.analysis.voting.ensembles import Lender, Voter, common_problems
+from mad_store.db.handle import Handle, Selectors
 from mad_store.generators.recording.events import start_run, tag_run
 from mad_store.schemas.errors import MadError
-from mad_store.schemas.events import DEBATER, RunAmended
+from mad_store.schemas.events import DEBATER, ProblemPosed, RunAmended
 from mad_store.schemas.functions import several
 from mad_store.schemas.golds import same_gold
 from mad_store.schemas.limits import MAX_AGENTS
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.voting.ensembles import Lender, Voter
-    from mad_store.db.handle import Handle, Selectors
-    from mad_store.schemas.events import ProblemPosed
 
 
 def assemble(

@@ -16,6 +16,7 @@ from mad_store.analysis.stats.pairing import Arm, Matched, check_columns, key_of
 from mad_store.analysis.stats.settings import as_numbers, as_text, differences, in_words
 from mad_store.analysis.stats.summary import summarise
 from mad_store.analysis.stats.values import Row, Source
+from mad_store.db.handle import Handle, Selectors
 from mad_store.ops import matching
 from mad_store.ops.measuring import Data, data_arms, result
 from mad_store.schemas.errors import MadError, listed, near
@@ -23,8 +24,6 @@ from mad_store.schemas.functions import Spec
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.db.handle import Handle, Selectors
 
 logger = logging.getLogger(__name__)
 

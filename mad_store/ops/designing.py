@@ -1,17 +1,16 @@
 """Choosing personas and teams."""
 
-from __future__ import annotations
-
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ibis import _
+from ibis import Table, _
 
 from mad_store.analysis.measures.standalone import solo_accuracy, solo_answers, solo_runs
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.twins import twins
 from mad_store.db.handle import Handle, Selectors
 from mad_store.generators import team_study
@@ -20,28 +19,11 @@ from mad_store.generators.personas.selection import persona_rows
 from mad_store.generators.teams import Member, draw, listing, tier
 from mad_store.schemas.errors import MadError, some
 
-if TYPE_CHECKING:
-    from ibis import Table
-
-    from mad_store.analysis.scope import Scope
-
 logger = logging.getLogger(__name__)
 
 
-def personas(
-    handle: Handle,
-    *,
-    size: int,
-    model: str | None,
-    embedder: str | None,
-    embeddings: str | Path | None,
-    pool: str | Path | None,
-    objective: str,
-    ladder: bool,
-    against: str | Path | None,
-) -> Table:
-    rows = persona_rows(embedder or model, embeddings, pool, size, objective, ladder=ladder, against=against)
-    return handle.table(rows)
+def personas(handle: Handle, *, model: str | None, embedder: str | None, **choices: Any) -> Table:
+    return handle.table(persona_rows(embedder or model, **choices))
 
 
 def teams(

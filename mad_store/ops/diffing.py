@@ -13,11 +13,13 @@ from mad_store.analysis import replay
 from mad_store.analysis.measures import pairs as paired
 from mad_store.analysis.measures.metrics import given, refuse_unused
 from mad_store.analysis.measures.runs import Match, Runs
+from mad_store.analysis.scope import Scope
 from mad_store.analysis.stats import comparison
 from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.pairing import Pair
 from mad_store.analysis.stats.settings import differences
 from mad_store.analysis.stats.values import Row
+from mad_store.db.handle import Handle
 from mad_store.ops import matching
 from mad_store.ops.measuring import result, schema_of
 from mad_store.ops.showing import MESSAGES, Problem, find_problems, keeping
@@ -26,9 +28,6 @@ from mad_store.schemas.functions import Spec
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
-    from mad_store.db.handle import Handle
 
 logger = logging.getLogger(__name__)
 

@@ -9,14 +9,13 @@ from mad_store.analysis.measures import flips as changes
 from mad_store.analysis.measures import peers
 from mad_store.analysis.measures.columns import Columns, by_problem_id, within_runs
 from mad_store.analysis.measures.influence import by_side
+from mad_store.analysis.options import Selectors
+from mad_store.analysis.scope import Scope
+from mad_store.db.handle import Handle
 from mad_store.schemas.errors import MadError
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.options import Selectors
-    from mad_store.analysis.scope import Scope
-    from mad_store.db.handle import Handle
 
 
 def flips(scope: Scope, *, solo: Selectors, by: Columns, by_problem: bool) -> Table:

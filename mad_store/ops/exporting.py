@@ -1,14 +1,12 @@
 """Writing runs to a file."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, Any
 
 import msgspec
 
@@ -18,10 +16,7 @@ from mad_store.generators.importers.export_turns import StoredRun
 from mad_store.generators.importers.records import RunRecord
 from mad_store.log.files import is_store
 from mad_store.schemas.errors import MadError, some
-from mad_store.schemas.events import TurnTaken
-
-if TYPE_CHECKING:
-    from mad_store.schemas.events import RunStarted
+from mad_store.schemas.events import RunStarted, TurnTaken
 
 logger = logging.getLogger(__name__)
 

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures import factuality as verdict_tables
 from mad_store.analysis.measures.metrics import SHARE, metric
+from mad_store.analysis.scope import Scope
 from mad_store.db.handle import Handle, Selectors, fetch
 from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 logger = logging.getLogger(__name__)
 

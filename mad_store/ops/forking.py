@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from mad_store.analysis import picking
 from mad_store.analysis.outcomes import outcomes
+from mad_store.analysis.scope import Scope
 from mad_store.db.handle import Handle, fetch
 from mad_store.generators.answers import kinds
 from mad_store.generators.design import designs, flags
@@ -36,8 +37,6 @@ from mad_store.schemas.run_options import RunOptions, check_shard, flag_of
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
 
 logger = logging.getLogger(__name__)
 

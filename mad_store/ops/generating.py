@@ -25,6 +25,7 @@ from mad_store.generators.running.scheduler import Progress, Scheduler
 from mad_store.log import admission
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import RunStarted
 from mad_store.schemas.functions import resolve
 from mad_store.schemas.run_options import RunOptions, check_shard
 
@@ -34,7 +35,6 @@ if TYPE_CHECKING:
     from mad_store.generators.design.designs import Design
     from mad_store.generators.design.kinship import Tagged
     from mad_store.ops.study_forks import StudyForks
-    from mad_store.schemas.events import RunStarted
 
 logger = logging.getLogger(__name__)
 

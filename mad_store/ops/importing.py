@@ -1,12 +1,10 @@
 """Adding runs from files."""
 
-from __future__ import annotations
-
 import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mad_store.db.handle import Handle
 from mad_store.generators import answers, importers
@@ -16,12 +14,8 @@ from mad_store.generators.tasks import load_task
 from mad_store.log.files import is_store
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.errors import MadError, some
-from mad_store.schemas.events import ProblemPosed, RunStarted, TurnTaken
-from mad_store.schemas.functions import several
-
-if TYPE_CHECKING:
-    from mad_store.schemas.events import Event
-    from mad_store.schemas.functions import Spec
+from mad_store.schemas.events import Event, ProblemPosed, RunStarted, TurnTaken
+from mad_store.schemas.functions import Spec, several
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +27,6 @@ def import_(
     handle: Handle,
     files: FilePath | Sequence[FilePath],
     *,
-    name: str | None,
-    protocol: str | None,
-    task: str | None,
     models: str | Sequence[str],
     personas: str | Sequence[str],
     tags: Mapping[str, object] | None,
@@ -43,7 +34,9 @@ def import_(
     from_: str | None,
     columns: Mapping[str, str] | None,
     kind: Spec | None,
+    **stated: str | None,
 ) -> list[dict[str, Any]]:
+    """`stated` are the runs' `name`, `protocol` and `task`."""
     paths = [Path(file).expanduser() for file in several(files)]
     essays = load_task(Path(reference).expanduser()).problems if reference else ()
     references = {subject(essay.question or ""): essay.reference for essay in essays if essay.reference}
@@ -53,10 +46,8 @@ def import_(
     events = importers.read_files(
         importers.find_files(paths, is_store=is_store),
         format=from_,
-        name=name,
         notes=notes,
-        protocol=protocol,
-        task=task,
+        **stated,
         kind=answers.declare(kind),
         models=tuple(several(models)),
         personas=tuple(several(personas)),

@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures.factuality import ESSAY, PANEL, final_essays
+from mad_store.analysis.scope import Scope
 from mad_store.db.handle import Handle, Selectors, fetch
 from mad_store.generators.labelling import asking, biographies
 from mad_store.generators.labelling.biographies import Essay, Judge
@@ -19,7 +20,6 @@ from mad_store.schemas.errors import MadError
 if TYPE_CHECKING:
     from ibis import Table
 
-    from mad_store.analysis.scope import Scope
     from mad_store.generators.engines.base import ModelSpec
     from mad_store.generators.running.scheduler import Progress
 

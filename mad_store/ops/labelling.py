@@ -20,17 +20,17 @@ from mad_store.generators.labelling.tables import LabelFile
 from mad_store.generators.labelling.turns import Key, Turn, Value, in_context, key
 from mad_store.log.admission import open_labeller, standing
 from mad_store.log.manifest import Label
+from mad_store.log.snapshot import Snapshot
+from mad_store.log.writer import Writer
 from mad_store.schemas.columns import label_name_fault
 from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.events import TurnLabelled
+from mad_store.schemas.functions import Spec
 
 if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.generators.running.scheduler import Progress
-    from mad_store.log.snapshot import Snapshot
-    from mad_store.log.writer import Writer
-    from mad_store.schemas.functions import Spec
 
 logger = logging.getLogger(__name__)
 

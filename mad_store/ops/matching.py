@@ -1,11 +1,9 @@
 """What every comparison of A with B starts from: selecting cells, measuring them, and matching problems."""
 
-from __future__ import annotations
-
 import logging
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mad_store.analysis.measures import pairs as paired
 from mad_store.analysis.measures.columns import run_columns
@@ -16,12 +14,10 @@ from mad_store.analysis.stats.comparison import Comparison
 from mad_store.analysis.stats.pairing import Arm, Matched, Pair, warn_about
 from mad_store.analysis.stats.values import Row, Source
 from mad_store.analysis.twins import twins
+from mad_store.db.handle import Handle, Selectors
 from mad_store.ops.measuring import find, of_scope
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import Spec
-
-if TYPE_CHECKING:
-    from mad_store.db.handle import Handle, Selectors
 
 logger = logging.getLogger(__name__)
 

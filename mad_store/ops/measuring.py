@@ -15,14 +15,13 @@ from mad_store.analysis.measures.runs import Runs
 from mad_store.analysis.stats.means import means
 from mad_store.analysis.stats.pairing import Arm, Key, check_columns, in_order, label, warn_about
 from mad_store.analysis.stats.values import Row
+from mad_store.db.handle import Handle, Selectors
 from mad_store.ops import factuality
 from mad_store.schemas.errors import MadError, listed
 from mad_store.schemas.functions import Spec, resolve, several
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.db.handle import Handle, Selectors
 
 logger = logging.getLogger(__name__)
 

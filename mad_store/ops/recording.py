@@ -1,11 +1,9 @@
 """Appending turns from the user's own generation loop."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from mad_store.db.handle import Handle
 from mad_store.generators.recording.events import tag_run
@@ -13,9 +11,6 @@ from mad_store.generators.recording.recorder import Recorder, start
 from mad_store.log.admission import stamped, standing
 from mad_store.schemas.errors import MadError
 from mad_store.schemas.events import RunAmended
-
-if TYPE_CHECKING:
-    from mad_store.generators.recording.recorder import Recorder
 
 logger = logging.getLogger(__name__)
 

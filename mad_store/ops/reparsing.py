@@ -9,6 +9,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.scope import Scope
+from mad_store.db.handle import Handle, Selectors
 from mad_store.schemas.errors import MadError, some
 from mad_store.schemas.tables import TABLES
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from ibis import Table
 
     from mad_store.analysis.frames import Frame
-    from mad_store.db.handle import Handle, Selectors
     from mad_store.generators.answers.readers import Reader
     from mad_store.generators.labelling.readings import Reread
 

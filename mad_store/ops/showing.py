@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis import replay
-from mad_store.db.handle import fetch
+from mad_store.analysis.scope import Scope
+from mad_store.db.handle import Handle, Selectors, fetch
 from mad_store.schemas.errors import MadError, near
 from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
     from ibis import Table
-
-    from mad_store.analysis.scope import Scope
-    from mad_store.db.handle import Handle, Selectors
 
 logger = logging.getLogger(__name__)
 

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from ibis import Table
+
 from mad_store.analysis.measures.columns import run_columns
 from mad_store.db.handle import fetch_all
 from mad_store.display.notes import silenced
 from mad_store.schemas.errors import DamageError, MadError
 
 if TYPE_CHECKING:
-    from ibis import Table
-
     from mad_store.store import Store
 
 logger = logging.getLogger(__name__)

@@ -7,17 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
+from ibis import Table
 from pandas import DataFrame
 
-from mad_store.db.handle import fetch_all
+from mad_store.db.handle import Selectors, fetch_all
 from mad_store.report.findings import Finding, off_scale
 from mad_store.report.runs import Run, optional
 from mad_store.schemas.spelling import counted, printable
 
 if TYPE_CHECKING:
-    from ibis import Table
-
-    from mad_store.db.handle import Selectors
     from mad_store.store import Store
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mad_store.analysis.measures.columns import names_in
-from mad_store.db.handle import fetch_all
+from mad_store.db.handle import Selectors, fetch_all
 from mad_store.display.notes import collected
 from mad_store.report import conditions, page, series
 from mad_store.report.contrasts import contrasts
@@ -21,7 +21,6 @@ from mad_store.schemas.errors import MadError
 from mad_store.schemas.functions import several
 
 if TYPE_CHECKING:
-    from mad_store.db.handle import Selectors
     from mad_store.store import Store
 
 logger = logging.getLogger(__name__)
