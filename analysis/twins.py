@@ -33,7 +33,7 @@ _NAMES = r"""
 
 def twins(*scopes: Scope) -> set[str]:
     """The models that these scopes, taken together, seat under several aliases or settings."""
-    if len({arm for scope in scopes for run in scope.facts.values() for arm in run.arms or [None]}) < 2:
+    if len({setup for scope in scopes for run in scope.facts.values() for setup in run.setups or [None]}) < 2:
         return set()
     first: dict[tuple[str, str], str] = {}
     return {

@@ -15,7 +15,7 @@ from mad_store.analysis.sql import from_json, identifier, literal, to_json
 from mad_store.schemas.columns import RUN_COLUMNS
 from mad_store.schemas.finish_reasons import STOPPED
 
-ARM = "nullif(concat(seat.label, seat.template_options, seat.quantization, nullif(seat.options, '{}')), '')"
+SETUP = "nullif(concat(seat.label, seat.template_options, seat.quantization, nullif(seat.options, '{}')), '')"
 """What makes a `seat` another voter than its model and persona alone."""
 
 _DECIMAL = "[-+]?([0-9]{1,15}[.]?|[0-9]*[.][0-9]+)([eE][-+]?[0-9]{1,2})?"
@@ -53,7 +53,7 @@ class RunFacts(NamedTuple):
     retracted: str | None
     lenders: list[str] | None
     """The runs whose turns an assembled ensemble seats."""
-    arms: list[str | None] | None
+    setups: list[str | None] | None
     """Each seat's alias and settings, which tell apart two voters of one model."""
 
     @property
@@ -82,12 +82,12 @@ def catalogue(runs: str, amendments: str, sizes: Sequence[Size]) -> str:
         WHERE value IS NOT NULL GROUP BY run
     ), listed AS (
         SELECT *, lenders IS NOT NULL AS assembled,
-            if(list_count(setups) > 0, setups, NULL) AS arms,
+            if(list_count(of_seats) > 0, of_seats, NULL) AS setups,
             if(irregular, NULL, planned * agents * rounds) AS planned_turns
         FROM (
             SELECT run, task, rule, agents, rounds, planned, irregular,
                 if(seats[1].source_run IS NULL, NULL, [seat.source_run FOR seat IN seats]) AS lenders,
-                [{ARM} FOR seat IN seats] AS setups
+                [{SETUP} FOR seat IN seats] AS of_seats
             FROM {runs}
         )
         JOIN (SELECT unnest({from_json(sizes, shape)}, recursive := true)) USING (run)

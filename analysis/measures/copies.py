@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from ibis import Table
 
+from mad_store.analysis.measures.columns import with_turn_columns
+from mad_store.analysis.measures.metrics import Metric
 from mad_store.analysis.scope import Scope
 
 
@@ -25,3 +27,19 @@ def fingerprints(scope: Scope, keys: Sequence[str], *, every_role: bool = True) 
         FROM turns JOIN (SELECT run, rounds FROM runs) USING (run) WHERE ballot OR {every_role}
     ) WHERE {"true" if "round" in keys else f"round = {last}"} GROUP BY ALL
     """)
+
+
+def with_fingerprints(rows: Table, scope: Scope, metric: Metric, *, by_round: bool) -> Table:
+    """Add `_turns` to a metric's rows. It is equal where rows of one problem come from the same turns."""
+    if {"problem", "agent"} <= set(rows.columns):
+        marked = with_turn_columns(rows, scope, ["draw"])
+        turns = marked.draw
+    else:
+        # A user's metric may read any turn. Ours read the ballots, and other turns only through the rule.
+        judged = metric.votes and any("ballot" in rule.reads for rule in scope.rules)
+        keys = ["run", *["problem"] * ("problem" in rows.columns), *["round"] * by_round]
+        marked = rows.left_join(
+            fingerprints(scope, keys, every_role=judged or not metric.found.built_in), keys
+        )
+        turns = marked["_turns"].cast("string")
+    return marked.select(*rows.columns, _turns=turns.coalesce(marked.run))  # Unknown turns are no copies.

@@ -12,7 +12,7 @@ from ibis import Table
 
 from mad_store.analysis.frames import Frame, changes, groups
 from mad_store.analysis.measures import columns
-from mad_store.analysis.measures.copies import fingerprints, has_copies
+from mad_store.analysis.measures.copies import has_copies, with_fingerprints
 from mad_store.analysis.measures.metrics import Metric
 from mad_store.analysis.outcomes import usage_by_problem
 from mad_store.analysis.progress import ended_early
@@ -67,7 +67,7 @@ class Runs(Source):
         sparse = {*columns.untagged(scope, self.runs, asked), *{"model", "persona"}.intersection(split)}
         finer = [name for name in asked if name in sparse]
         by_round = "round" in finer and scope.options.round is None
-        if "round" in finer and not by_round:  # Its one round serves every round of the other side.
+        if "round" in finer and not by_round:  # Its one round serves every round that it is compared with.
             self.cells = self.runs = {run: row | {"round": None} for run, row in self.runs.items()}
             finer.remove("round")
         turnwise = ["round", *columns.of_turns(scope)]
@@ -127,7 +127,8 @@ class Runs(Source):
         rows = rows.mutate({f"_{name}": rows[name].cast("float64") for name in values})
         own, posed = columns.apart(self.scope, self.parts)
         if self._pools is not None:
-            rows = self._with_fingerprints(rows)
+            rows = with_fingerprints(rows, self.measured, self.metric, by_round="round" in self.parts)
+            rows = rows.join(self._pool_of_each_run(self._pools), "run")
         rows = columns.with_turn_columns(rows, self.measured, own, self._alike)
         rows = columns.with_problem_columns(rows, self.measured, [*posed, self.key])
         parts = {}
@@ -136,8 +137,7 @@ class Runs(Source):
             parts[f"part_{place}"] = rows.run.isin(tagged).ifelse(None, rows[name]) if tagged else rows[name]
         weight = ibis.literal(1)
         if self._pools is not None:
-            alike = ["_pool", *parts.values(), self.key, "_turns"]
-            weight = 1 / rows.run.nunique().over(group_by=alike)
+            weight = 1 / rows.run.nunique().over(group_by=["_pool", *parts.values(), self.key, "_turns"])
         rows = rows.select("run", self.key, **parts, **{name: f"_{name}" for name in values}, weight=weight)
         counts = {name: rows.weight.sum(where=rows[name].notnull()).fill_null(0) for name in values}
         return rows.group_by("run", *parts, self.key).aggregate(
@@ -145,21 +145,11 @@ class Runs(Source):
             **{f"{name}_rows": counts[name] for name in values},
         )
 
-    def _with_fingerprints(self, rows: Table) -> Table:
-        """Add `_turns`, which is equal for copies, and `_pool`, which is equal for runs that are pooled."""
-        scope = self.measured
-        if "agent" in rows.columns:
-            rows = columns.with_turn_columns(rows, scope, ["draw"]).mutate(_turns=ibis._.draw)
-        else:
-            keys = ["run", *["problem"] * ("problem" in rows.columns), *{"round"}.intersection(self.parts)]
-            judged = self.metric.votes and any("ballot" in rule.reads for rule in scope.rules)
-            found = fingerprints(scope, keys, every_role=judged or not self.metric.found.built_in)
-            rows = rows.left_join(found, keys).select(*rows.columns, "_turns")
-        of_runs = [
-            name for name in self._pools or () if name not in self.parts or name not in columns.OF_TURNS
-        ]
-        pools = {"run": list(self.runs), "_pool": [repr(key_of(run, of_runs)) for run in self.runs.values()]}
-        return rows.join(scope.table(pools), "run")
+    def _pool_of_each_run(self, split: Sequence[str]) -> Table:
+        """`_pool` is equal for the runs whose cells may fall into one group."""
+        of_runs = [name for name in split if name not in self.parts or name not in columns.OF_TURNS]
+        pools = [repr(key_of(run, of_runs)) for run in self.runs.values()]
+        return self.scope.table({"run": list(self.runs), "_pool": pools})
 
     def _cell(self, run: str, *part: Any) -> dict[str, Any]:
         found = zip(self.parts, part, strict=True)

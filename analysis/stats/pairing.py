@@ -80,9 +80,9 @@ def check_columns(columns: Sequence[str], arms: Iterable[Arm], flag: str) -> Non
                 raise MadError(f'{flag}: there is no column or tag "{name}". Nearest: {nearest}.')
 
 
-def warn_about(cells: Sequence[str], fault: str) -> None:
+def warn_about(cells: Sequence[str], fault: str, kind: str = "cell") -> None:
     if cells:
-        log.warning("%s %s: %s.", f"{len(cells):,} cells" if cells[1:] else "1 cell", fault, listed(cells))
+        log.warning("%s %s%s %s: %s.", f"{len(cells):,}", kind, "s" * (len(cells) > 1), fault, listed(cells))
 
 
 def _preference(prefer: str, arm: Arm) -> tuple[Callable[..., Any], str]:

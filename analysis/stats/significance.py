@@ -91,12 +91,17 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * float(tail))
 
 
+def doubled_ranks(values: Floats) -> NDArray[np.intp]:
+    """Twice the ranks, so that the mean rank of equal values is a whole number."""
+    ordered = np.sort(values)
+    return ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") + 1
+
+
 def wilcoxon(differences: Floats) -> float:
     """The signed-rank test, as SciPy's defaults give it: exact up to 50 values, or 13 with ties or zeros."""
     moved = differences[differences != 0]
-    _, size, ties = np.unique(np.abs(moved), return_inverse=True, return_counts=True)
-    ranks = (2 * np.cumsum(ties) - ties + 1)[size]  # Doubled, so that shared ranks are whole numbers.
-    if len(differences) > (50 if len(ties) == len(differences) else 13):
+    ranks = doubled_ranks(np.abs(moved))
+    if len(differences) > (50 if len(set(ranks)) == len(differences) else 13):
         return 2 * float(special.ndtr(-abs(ranks @ np.sign(moved)) / np.linalg.norm(ranks)))
     chances = np.ones(1)  # Of each sum of the positive ranks, were every sign the toss of a coin.
     for rank in ranks:

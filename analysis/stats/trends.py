@@ -11,8 +11,7 @@ from mad_store.analysis.stats.values import Floats, Row, share_turns
 
 
 def _centred_ranks(values: Floats) -> Floats:
-    ordered = np.sort(values)
-    return ordered.searchsorted(values, "left") + ordered.searchsorted(values, "right") - len(values)
+    return significance.doubled_ranks(values) - (len(values) + 1.0)
 
 
 def spearman(stratum: Arm, over: str) -> float | None:

@@ -14,7 +14,7 @@ _STEPS, _SETTLED = 200, 1e-6
 
 def inferred(ballots: Frame, pool: np.ndarray) -> Column:
     """The p of each ballot's voter. The ballots of one `pool` learn together, and stop by themselves."""
-    voters, found = groups(ballots.add(pool=pool), ["pool", *VOTER, *["arm"] * ("arm" in ballots)])
+    voters, found = groups(ballots.add(pool=pool), ["pool", *VOTER, *["_setup"] * ("_setup" in ballots)])
     p, pool_of = np.full(len(found), np.nan), found["pool"]
     rows = _distinct_votes(ballots.select("vote", "choice", "options").add(voter=voters), len(p))
     steps = 0
@@ -51,6 +51,8 @@ def _distinct_votes(ballots: Frame, voters: int) -> Frame:
 
 
 class _Model:
+    """Votes in the form in which one step of EM is a few sums over their answers."""
+
     def __init__(self, rows: Frame, answers: Tally, voters: int) -> None:
         self.voter = rows["voter"][answers.rows]
         self.answer = np.repeat(np.arange(len(answers.sizes)), answers.sizes)

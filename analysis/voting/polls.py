@@ -78,6 +78,7 @@ class Poll:
         return last
 
     def _votes(self, round: Round | None, full: bool) -> Frame:
+        """Cut the turns into problems and rounds, and find the round whose ballots each vote counts."""
         turns = self.turns
         opens = changes(turns["run"], turns["problem"])
         starts = np.flatnonzero(opens | changes(turns["round"]))  # Of each round of each problem.
@@ -139,7 +140,13 @@ class Poll:
             rows = rows[np.lexsort((turns["agent"][rows], vote))]
         needs = (*reads, *skill.VOTER * ("skill" in reads or "inferred" in reads))
         names = dict.fromkeys(
-            ("run", *_ALWAYS, *needs, *["problem_key"] * ("skill" in reads), *["arm"] * ("arm" in turns))
+            (
+                "run",
+                *_ALWAYS,
+                *needs,
+                *["problem_key"] * ("skill" in reads),
+                *["_setup"] * ("_setup" in turns),
+            )
         )
         ballots = turns.select(*(name for name in names if name not in ADDED)).take(rows).add(vote=vote)
         choice = ballots["answer"]
@@ -203,7 +210,7 @@ def polls(
     for turns in [scope.read(*wanted)] if rule.spans_runs else scope.batches(*wanted):
         part = scope.narrow(turns.texts("run"))
         yield Poll(
-            part, lookups, skill.with_arms(turns, part.facts.values()) if voters else turns, round, full
+            part, lookups, skill.with_setups(turns, part.facts.values()) if voters else turns, round, full
         )
     scope.source.tell_reading(scope.names, scope.options.parser)
 

@@ -61,6 +61,18 @@ def test_a_whole_copy_changes_no_mean(store, name):
     assert pooled == pytest.approx(alone | {"problems": pooled["problems"]})
 
 
+def test_turns_that_are_no_ballots_are_not_taken_for_copies(store):
+    def drafts(scope):
+        return scope.sql("SELECT run, problem, agent, round, correct AS value FROM turns WHERE NOT ballot")
+
+    def drafting(agent, round):
+        return {"ballot": agent == 0} | ({"origin": "gone"} if agent == 0 else {})
+
+    add_run(store, "one", {1: ["AA"], 2: ["AB"]}, facts=drafting)
+    add_run(store, "other", {1: ["AA"]}, facts=drafting)
+    assert rows(store.measure(metric=drafts, by="task"))[0]["value"] == pytest.approx(2 / 3)
+
+
 def test_a_copy_costs_in_full_in_every_run(store):
     add_run(store, "small", {1: ["A"]})
     add_run(store, "copy", {1: ["A"]}, facts=lambda *_: {"origin": "small"})
