@@ -116,7 +116,8 @@ def measure(
         if not valued:
             logger.warning("None of these runs has a value for %s.", one.name)
         elif by != ["run"]:
-            warn_about([run for run in scope.names if run not in valued], f"without a value for {one.name}")
+            lacking = [run for run in scope.names if run not in valued]
+            warn_about(lacking, f"without a value for {one.name}", "run")
         cells = arm.grouped(by)
         proportion = one.found.function is accuracy.accuracy
         found = means(source.values, [group.names for group in cells.values()], proportion=proportion)
