@@ -218,12 +218,14 @@ class Store:
         *,
         metric: Spec | Sequence[Spec] | None = None,
         against: str | None = None,
+        by: Columns = None,
         **options: Any,
     ) -> Table:
         """Each fork minus its control, or an added judge minus the plurality: a row per fork and metric.
 
         The metrics default to `followed` and `accuracy`. A fork's name stands for all its repeats. `against`
-        names another fork: the means are then the two effects, on the problems that both forks have.
+        names another fork: the means are then the two effects, on the problems that both forks have. `by`
+        has tags or columns of `runs` that name the rows in place of the forks' names.
         """
         return self._do(ops.effects.effect, locals())
 
@@ -701,6 +703,6 @@ class Store:
         """
         return ops.upkeep.merge(self._handle, *others, rename=rename, leave_out=leave_out)
 
-    def example(self) -> Table:
-        """Add the runs of the study that ships with the package, to try the analyses on."""
-        return ops.upkeep.example(self._handle)
+    def example(self, name: str = "smollm2") -> Table:
+        """Add the runs of a study that ships with the package: `smollm2` or `first-speaker`."""
+        return ops.upkeep.example(self._handle, name)

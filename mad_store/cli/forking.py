@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from mad_store.cli.flags import RUNS, TAG, Flag, command, pairs
+from mad_store.cli.flags import RUNS, TAG, Flag, command, items, pairs
 from mad_store.cli.generating import DRY_RUN, ENGINE, show_turns
 from mad_store.cli.progress import progress_bar
 from mad_store.db.handle import fetch_all
@@ -80,6 +80,7 @@ def fork(store: Store, format: Format, **given: Any) -> None:
     RUNS._replace(usage="FORKS", help="Default: all forks.", name="runs"),
     Flag("--metric METRIC", "As in mad measure. Default: followed and accuracy.", list[str]),
     Flag("--against FORK", "Compare with this fork's effect, on the problems that both have."),
+    Flag("--by COLS", "Name the rows by these tags or columns of the forks.", list[str], read=items),
 )
 def effect(store: Store, format: Format, **given: Any) -> None:
     """Test forks against their controls.
@@ -90,6 +91,7 @@ def effect(store: Store, format: Format, **given: Any) -> None:
     Examples:
       mad effect misled
       mad effect misled --against helped
+      mad effect arm=misled --by model,plant
       mad effect misled --metric words --where "level >= 4"
     """
     show_effects(store.effect(**given), format, of_effects="against" in given)

@@ -100,15 +100,16 @@ def merge(store: Store, format: Format, others: Sequence[Path] = (), **given: An
     emit(store.merge(*others, **given), format)
 
 
-@command()
+@command(Flag("NAME", "smollm2 or first-speaker."))
 def example(store: Store, format: Format, **given: Any) -> None:
     """Add a real study to the store, to try things on.
 
-    The study has debates, controls and solo runs of three SmolLM2 models. It needs no model or download.
+    smollm2 has debates, sampling controls and solo runs of three small models. first-speaker has debates
+    with a judge, and forks that plant a right or a wrong opening turn. Neither needs a model or a download.
 
     \b
     Examples:
       mad example
-      mad example --store example.mad
+      mad example first-speaker --store opening.mad
     """
     emit(store.example(**given), format, columns=("run", "turns_added"))

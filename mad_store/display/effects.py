@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any
 
 from mad_store.db.handle import fetch_all
@@ -20,8 +21,9 @@ def spelt(row: dict[str, Any], *, of_effects: bool = False) -> dict[str, Any]:
     interval = None if row["ci_low"] is None else f"{change(row['ci_low'])} to {change(row['ci_high'])}"
     baseline = row.get("against")
     a, b = ("mean_a", "mean_b") if of_effects or not baseline else (baseline, "changed")
-    names = ("run_a", "run_b", "fork", *["against"] * of_effects, "metric", "problems")
-    return {name: row[name] for name in names if name in row} | {
+    leading = takewhile(lambda name: name != "metric", row)
+    names = (*(name for name in leading if of_effects or name != "against"), "metric", "problems")
+    return {name: row[name] for name in names} | {
         a: mean(row["mean_a"]),
         b: mean(row["mean_b"]),
         "delta": change(row["delta"]),

@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from mad_store.analysis.measures.columns import Columns, names_in, run_columns
 from mad_store.analysis.measures.forks import controls, followed
 from mad_store.analysis.stats.comparison import Comparison
+from mad_store.analysis.stats.pairing import Key, in_order, key_of
 from mad_store.analysis.stats.values import Floats, Problems
 from mad_store.ops import matching
 from mad_store.ops.measuring import find, result
-from mad_store.schemas.errors import MadError, some
+from mad_store.schemas.errors import MadError, near, some
 from mad_store.schemas.events import JUDGE
 from mad_store.schemas.forks import NAME, PICKED
 from mad_store.schemas.functions import Spec, several
@@ -44,27 +46,55 @@ class _Fork(NamedTuple):
 
 
 def effect(
-    handle: Handle, runs: Selectors, metric: Spec | Sequence[Spec] | None, against: str | None, **options: Any
+    handle: Handle,
+    runs: Selectors,
+    metric: Spec | Sequence[Spec] | None,
+    against: str | None,
+    by: Columns,
+    **options: Any,
 ) -> Table:
     forks = _forks(handle, runs)
     rival, *more = _forks(handle, against) if against is not None else [None]
     if more:
         raise MadError(f'--against takes one fork, and "{against}" selects {1 + len(more)}. Name one.')
-    asked = several(metric)
+    if not (forks := [fork for fork in forks if fork != rival]):
+        raise MadError(f'"{against}" cannot be compared with itself. Name another fork before --against.')
+    asked, by = several(metric), names_in(by)
+    named = _named_by(handle, forks, by) if by else [((fork.name,), fork) for fork in forks]
     rows = []
-    for fork in forks:
+    for key, fork in named:
         both = [fork, rival] if rival else [fork]
         for name, own in [(one, options) for one in asked] or _usual(handle, both, options):
             compared = fork.compared(handle, name, own)
             if rival:
                 compared = _between(rival.compared(handle, name, own), compared)
-            baseline = rival.name if rival else "plurality" if fork.judges else "control"
+            baseline = against if rival else "plurality" if fork.judges else "control"
             row = {"against": baseline} | matching.tested(compared, name)
             if any(one.judges and one.picked for one in both):
                 note = "no p: the problems were picked by the outcome of these very turns"
                 row |= {"p": None, "detectable": None, "note": note}
-            rows.append(((fork.name,), row))
-    return result(handle, [NAME], rows)
+            rows.append((key, row))
+    return result(handle, by or [NAME], rows)
+
+
+def _named_by(handle: Handle, forks: Sequence[_Fork], by: Sequence[str]) -> list[tuple[Key, _Fork]]:
+    runs = run_columns(handle.scope([run for fork in forks for _, run in fork.pairs]))
+    known = next(iter(runs.values()))
+    for name in set(by) - known.keys():
+        raise MadError(f'--by: there is no column or tag "{name}". Nearest: {near(name, known)}.')
+    named: dict[Key, _Fork] = {}
+    for fork in forks:
+        key, *more = {key_of(runs[run], by) for _, run in fork.pairs}
+        if more:
+            raise MadError(
+                f"--by: the repeats of {fork.name} differ in these. Select the repeat that you want."
+            )
+        if (other := named.setdefault(key, fork)) is not fork:
+            raise MadError(
+                f"--by does not tell {other.name} from {fork.name}. "
+                "Add a tag that does, or pool the forks with mad compare."
+            )
+    return sorted(named.items(), key=lambda item: in_order(item[0]))
 
 
 def _forks(handle: Handle, runs: Selectors) -> list[_Fork]:

@@ -16,6 +16,7 @@ from mad_store.generators.design.plans import Plan
 from mad_store.generators.design.studies import Study
 from mad_store.ops.forking import plan_forks
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.functions import several
 
 logger = logging.getLogger(__name__)
 
@@ -48,8 +49,8 @@ class StudyForks:
 
     def _ready(self, name: str, whole: set[str]) -> list[Fork]:
         """A fork's problems and plants depend on whole runs, so it waits for all their shards."""
-        if all(plan.tags["arm"] != self._study.forks[name].fork for plan in self._plans):
-            logger.warning("%s: it is planned once the arm that it forks is complete.", name)
+        if set(several(self._study.forks[name].fork)) - {plan.tags["arm"] for plan in self._plans}:
+            logger.warning("%s: it is planned once the arms that it forks are complete.", name)
             return []
         forks = self._forks(name)
         if late := {one.name: one for one in forks if not whole >= {one.parent.run, *one.change.from_}}:
@@ -64,7 +65,8 @@ class StudyForks:
         return [one for one in forks if one.name not in late]
 
     def _forks_any(self, name: str, arms: Iterable[str]) -> bool:
-        return self._study.forks[name].fork in [arm + end for arm in arms for end in ("", "-control")]
+        forked = several(self._study.forks[name].fork)
+        return any(arm + end in forked for arm in arms for end in ("", "-control"))
 
     def _forks(self, name: str) -> list[Fork]:
         try:

@@ -102,5 +102,8 @@ def merge(
     )
 
 
-def example(handle: Handle) -> Table:
-    return merge(handle, Path(__file__).parents[1] / "example.mad")
+def example(handle: Handle, name: str) -> Table:
+    stores = {store.stem: store for store in Path(__file__).parents[1].glob("examples/*.mad")}
+    if name.lower() not in stores:
+        raise MadError(f'There is no example "{name}". Choose one of: {", ".join(sorted(stores))}.')
+    return merge(handle, stores[name.lower()])

@@ -187,6 +187,36 @@ def test_a_study_holds_forks(store, engine, tmp_path):
     assert [row["plant"] for row in compared] == ["0:right", "0:wrong"]
 
 
+def test_an_arm_forks_several_arms_and_tags_name_their_effects(mad, store, engine, tmp_path):
+    (study := tmp_path / "s.toml").write_text("""
+        models = "m"
+        tasks = "arithmetic"
+        limit = 6
+        rounds = 2
+        [arms.sample]
+        [arms.debate]
+        [arms.sequential]
+        [arms.planted]
+        fork = ["sequential", "debate"]
+        plant = ["0=wrong", "0=right"]
+        from = "sample"
+        """)
+    store.run(study)
+    named = rows(store.effect(by="protocol,plant", metric="followed"))
+    keys = [(row["protocol"], row["plant"]) for row in named]
+    assert keys == [(one, plant) for one in ("debate", "sequential") for plant in ("0:right", "0:wrong")]
+    for row in named:
+        (alone,) = rows(store.effect(f"protocol={row['protocol']},plant={row['plant']}", metric="followed"))
+        assert (row["delta"], row["problems"]) == (alone["delta"], alone["problems"])
+
+    rival = "protocol=debate,plant=0:wrong"
+    shown = mad("effect", "plant=0:wrong", "--against", rival, "--by", "protocol", "--metric", "followed")
+    assert [line.split()[:2] for line in shown.out.splitlines()[2:]] == [["sequential", rival]]
+    assert "does not tell" in mad("effect", "--by", "plant").err
+    assert "Nearest: plant" in mad("effect", "--by", "plnt").err
+    assert "with itself" in mad("effect", rival, "--against", rival).err
+
+
 def test_an_edit_file_names_its_turns_and_other_problems_are_left_out(mad, store, engine, tmp_path):
     debate(store)
     first, second, *_ = problem_ids(mad, "d")
