@@ -43,3 +43,12 @@ def with_fingerprints(rows: Table, scope: Scope, metric: Metric, *, by_round: bo
         )
         turns = marked["_turns"].cast("string")
     return marked.select(*rows.columns, _turns=turns.coalesce(marked.run))  # Unknown turns are no copies.
+
+
+def with_weights(rows: Table, scope: Scope, keys: Sequence[str]) -> Table:
+    """Add `weight`, so that the rows of several runs that agree on the keys weigh as much as one run's."""
+    mark = f"hash({', '.join(keys)})"
+    # A join with the shared rows alone, since a window would hold every row.
+    shared = f"SELECT {mark} AS mark, count(DISTINCT hash(run)) AS n FROM marked GROUP BY ALL HAVING n > 1"
+    weighed = f"SELECT marked.*, 1 / coalesce(n, 1) AS weight FROM marked LEFT JOIN shared ON mark = {mark}"
+    return scope.sql(weighed, marked=rows, shared=scope.keep(scope.sql(shared, marked=rows)))

@@ -85,16 +85,12 @@ class Observations:
         refuse_unused(list(metrics.values()), unused, "the variables of this formula")
         if by_round and not of_turns and scope.options.round:
             raise MadError('--round picks one round, so "round" can have no effect. Leave one of them out.')
-        if self.level == "turn":
-            rows = (
-                self._turns(options.get("solo")) if of_turns else self._of_metric(metrics.pop(self.response))
-            )
-            rows = columns.with_turn_columns(
-                rows, scope, [*(n for n in self.own if n not in self.meta), "draw"]
-            )
-            frame = self._turn_rows(columns.with_problem_columns(rows, scope, [*self.meta, "problem_key"]))
-        else:
+        if self.level != "turn":
             frame = self._coarse(by_round)
+        elif of_turns:
+            frame = self._turn_rows(self._turns(options.get("solo")))
+        else:
+            frame = self._turn_rows(self._of_metric(metrics.pop(self.response)))
         for name, metric in metrics.items():
             source = Runs(
                 scope, metric, split=["round"] * (by_round and name == self.response), runs=self.runs
@@ -109,6 +105,10 @@ class Observations:
             elif doubt := source.doubt():
                 log.warning("The p-values may be wrong: %s.", doubt.replace("tested", "fitted"))
         refuse_unused(list(self.metrics.values()), unused, "the variables of this formula")
+        return self._with_columns_of_runs(frame)
+
+    def _with_columns_of_runs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A name that is a tag in some runs, and meta or a label in others, is one variable."""
         for name in self.names:
             tagged = frame.run.map({run: row.get(name) for run, row in self.runs.items()})
             if name not in frame:
@@ -145,6 +145,10 @@ class Observations:
         return rows.mutate({self.response: rows.value})
 
     def _turn_rows(self, rows: Table) -> pd.DataFrame:
+        """The turns with the formula's variables, each once."""
+        own = [name for name in self.own if name not in self.meta]
+        rows = columns.with_turn_columns(rows, self.scope, [*own, "draw"])
+        rows = columns.with_problem_columns(rows, self.scope, [*self.meta, "problem_key"])
         if not has_copies(self.scope):
             return self._fetched(rows)
         turn = ibis.struct({"draw": rows.draw, "problem": rows.problem_key})

@@ -12,7 +12,7 @@ from ibis import Table
 
 from mad_store.analysis.frames import Frame, changes, groups
 from mad_store.analysis.measures import columns
-from mad_store.analysis.measures.copies import has_copies, with_fingerprints
+from mad_store.analysis.measures.copies import has_copies, with_fingerprints, with_weights
 from mad_store.analysis.measures.metrics import Metric
 from mad_store.analysis.outcomes import usage_by_problem
 from mad_store.analysis.progress import ended_early
@@ -135,10 +135,9 @@ class Runs(Source):
         for place, name in enumerate(self.parts):
             tagged = [run for run, row in self.runs.items() if name in posed and row.get(name) is not None]
             parts[f"part_{place}"] = rows.run.isin(tagged).ifelse(None, rows[name]) if tagged else rows[name]
-        weight = ibis.literal(1)
-        if self._pools is not None:
-            weight = 1 / rows.run.nunique().over(group_by=["_pool", *parts.values(), self.key, "_turns"])
-        rows = rows.select("run", self.key, **parts, **{name: f"_{name}" for name in values}, weight=weight)
+        marks = ["_pool", "_turns"] * (self._pools is not None)
+        rows = rows.select("run", self.key, *marks, **parts, **{name: f"_{name}" for name in values})
+        rows = with_weights(rows, self.scope, [self.key, *marks, *parts]) if marks else rows.mutate(weight=1)
         counts = {name: rows.weight.sum(where=rows[name].notnull()).fill_null(0) for name in values}
         return rows.group_by("run", *parts, self.key).aggregate(
             **{name: (rows[name] * rows.weight).sum() / counts[name] for name in values},
