@@ -55,12 +55,13 @@ class Row:
         if self.within:
             yield f"within {self.within:g}x", ours / _value(self.baseline) <= self.within
         if self.least and self.least == self.most:
-            yield f"exactly {self.least:,g}", ours == self.least
-        else:
-            if self.least:
-                yield f"at least {self.least:,g}", ours >= self.least
-            if self.most:
-                yield f"at most {self.most:,g}", ours <= self.most
+            yield f"exactly {self._figure(self.least)}", ours == self.least
+        elif self.least and self.most:
+            yield f"{self.least} to {self._figure(self.most)}", self.least <= ours <= self.most
+        elif self.least:
+            yield f"at least {self._figure(self.least)}", ours >= self.least
+        elif self.most:
+            yield f"at most {self._figure(self.most)}", ours <= self.most
         if self.peak:
             yield f"{self.peak / GB:g} GB", self.ours.peak_mb <= self.peak
 
@@ -68,7 +69,7 @@ class Row:
         if self.baseline is None:
             return ""
         ratio = _value(self.ours) / _value(self.baseline)
-        return f"{_number(1 / ratio)}x faster" if self.faster else f"{ratio:.2f}x"
+        return f"{_number(1 / ratio)}x faster" if self.faster and ratio < 1 else f"{ratio:.2f}x"
 
     def __str__(self) -> str:
         sides = (self.ours, self.baseline)

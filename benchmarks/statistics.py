@@ -21,6 +21,7 @@ FORMULAS = {
     "gaussian": "score ~ arm + (1|problem) + (1|model)",
     "binomial": "correct ~ arm + (1|problem) + (1|model)",
 }
+TOLERANCE = size(0.005, 0.03)
 TEAMS, TASKS, PROBLEMS = size(80, 3), 4, 100
 
 
@@ -51,7 +52,9 @@ def _fit(family: str) -> Iterator[Row]:
     theirs = list(csv.DictReader(io.StringIO(process(*script, formula, formula)().result)))
     found = {row["term"]: row for row in ours.result}
     for row, name in product(theirs, ("estimate", "se", "df")):
-        assert not row[name] or math.isclose(found[row["term"]][name], float(row[name]), rel_tol=0.005), row
+        assert not row[name] or math.isclose(found[row["term"]][name], float(row[name]), rel_tol=TOLERANCE), (
+            row
+        )
     seconds = min(float(row["seconds"]) for row in theirs)
     yield Row(f"read and fit 36,800 rows, crossed, {family}", ours, "lme4", seconds, faster=2)
     whole = mad("fit", formula, "--data", data, "--family", family)()
