@@ -48,6 +48,8 @@ class List(View[S]):
             was, self.names = self.current, names
             self.query_one("#heading", Pane).show(heading)
             self.picker.show(rows)
+            if was not in names:  # Else its preview would stand under another row until that one's came.
+                self.query_one("#preview", Pane).show(())
             self.return_to(was)
 
         return present
