@@ -192,3 +192,16 @@ def test_export_replaces_only_an_earlier_export(mad, tmp_path, write, to):
     assert (result.code, "--force" in result.err, source.read_bytes()) == (2, True, mine)
     assert mad("export", "--output", source, "--to", to, "--force").code == 0 and source.read_bytes() != mine
     assert mad("export", "--output", source, "--to", to).code == 0
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl", "csv"])
+def test_a_run_of_many_megabytes_comes_back_with_its_prompts(store, tmp_path, suffix):
+    with store.record("long", models=["m", "m"]) as run:
+        for problem in "pqr":
+            run.problem(problem, question=f"Which is {problem}?", gold=1)
+            for agent in (0, 1):
+                asked = [{"role": "user", "content": f"Seat {agent}, which?"}]
+                run.turn(problem, agent, 1, f'{"a" * 1_500_000}, "so"\r\nAnswer: {agent}', messages=asked)
+    other = Store(tmp_path / "other.mad")
+    other.import_(store.export(output=tmp_path / f"long.{suffix}"))
+    assert other.show("long", prompts=True).to_pyarrow() == store.show("long", prompts=True).to_pyarrow()
