@@ -11,7 +11,7 @@ from mad_store.analysis.stats.values import Floats, Row, share_turns
 
 
 def _centred_ranks(values: Floats) -> Floats:
-    return significance.doubled_ranks(values) - (len(values) + 1.0)
+    return significance.doubled_ranks(values).astype(float) - (len(values) + 1)
 
 
 def spearman(stratum: Arm, over: str) -> float | None:
