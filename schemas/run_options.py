@@ -51,7 +51,7 @@ class RunOptions(Struct, kw_only=True, forbid_unknown_fields=True):
     ] = None
     judge: Annotated[Name | None, _flag("--judge M", "This model judges the last round.")] = None
     limit: Annotated[Count | None, _flag("--limit K", "Problems. Default: all (100 of arithmetic).")] = None
-    control: Annotated[Control | None, _flag("--control uniform|spread", "Also run the matched control.")] = (
+    control: Annotated[Control | None, _flag("--control uniform|spread", "Also run a sampling control.")] = (
         None
     )
     name: Annotated[str | None, _flag("--name RUN", "The run's name, or the study's.")] = None

@@ -57,7 +57,7 @@ def read_gold(gold: str | None, choices: Choices, kind: str | None = None) -> tu
 
 def _gold_option(gold: str, choices: Sequence[str]) -> str:
     if len(choices) > len(ascii_uppercase):
-        raise MadError(f"The problem has {len(choices):,} options, and labels end at Z. Keep at most 26.")
+        raise MadError(f"The problem has {len(choices):,} options, and letters end at Z. Keep at most 26.")
     if label := (len(gold) == 1 and label_of(gold, choices)) or _option(gold, choices):
         return label
     if (labelled := re.match(r"\(?([A-Za-z])[).:] ", gold)) and (label := label_of(labelled[1], choices)):

@@ -210,7 +210,7 @@ def _add(found: dict[str, Design], design: Design) -> None:
 
 
 def _add_solo(solos: dict[str, Design], solo: Design) -> None:
-    """Arms share their baselines, as influence needs exactly one for a side."""
+    """Arms share their solo runs, as influence needs exactly one for a side."""
 
     def shaping(design: Design) -> Design:
         return replace(design, limit=None, templates=templates_for(SOLO, design.templates))
@@ -218,12 +218,12 @@ def _add_solo(solos: dict[str, Design], solo: Design) -> None:
     known = solos.setdefault(solo.name, solo)
     if len(names := {one.roster[0].spec.name for one in (known, solo)}) > 1:
         raise MadError(
-            f'the baselines of {" and ".join(sorted(names))} would both be called "{solo.name}". '
+            f'the solo runs of {" and ".join(sorted(names))} would both be called "{solo.name}". '
             "Give each model an alias in the [model] table."
         )
     if known != solo and shaping(known) != shaping(solo):
         raise MadError(
-            f'its baseline "{solo.name}" and an earlier one differ in cap, window, sampling or prompts. '
+            f'its solo run "{solo.name}" and an earlier one differ in cap, window, sampling or prompts. '
             "Drop solo = true here, and write a solo arm with this arm's settings."
         )
     if known.limit and (solo.limit is None or solo.limit > known.limit):

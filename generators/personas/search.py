@@ -107,5 +107,5 @@ class _Search:
         if self.steps > MAX_STEPS:
             raise MadError(
                 f"The exact search for {self.size} of {self.count} personas passed its limit of "
-                f"{MAX_STEPS // self.count:,} partial teams. Ask for a smaller team, or use a smaller pool."
+                f"{MAX_STEPS // self.count:,} partial sets. Ask for a smaller set, or use a smaller pool."
             )

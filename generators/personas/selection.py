@@ -33,7 +33,7 @@ def check(count: int, size: int, objective: str, *, every_team: bool) -> None:
     teams = math.comb(count, size)
     if every_team and not (size > 1 and RUNGS <= teams <= MAX_RANKED):
         raise MadError(
-            f"A ladder or an agreement ranks every team, and takes {RUNGS} to {MAX_RANKED:,} teams of two or "
+            f"A ladder or an agreement ranks every set, and takes {RUNGS} to {MAX_RANKED:,} sets of two or "
             f"more. {size} of {count} personas make {teams:,}. Change the size or the pool."
         )
 
@@ -58,8 +58,8 @@ def _measure(vectors: np.ndarray, objective: str, size: int) -> Objective:
     measure = OBJECTIVES[objective](vectors)
     if isinstance(measure, MaxDet) and measure.rank < size:
         raise MadError(
-            f"The embeddings span {measure.rank} dimensions, so every team of {size} has a determinant of 0. "
-            "Ask for a smaller team, add distinct personas, or use the maxmin objective."
+            f"The embeddings span {measure.rank} dimensions, so every set of {size} has a determinant of 0. "
+            "Ask for a smaller set, add distinct personas, or use the maxmin objective."
         )
     return measure
 

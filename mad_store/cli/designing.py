@@ -12,20 +12,20 @@ logger = logging.getLogger(__name__)
 
 
 @command(
-    Flag("--size N", "The personas in a team.", int),
+    Flag("--size N", "The personas in a set.", int),
     Flag("--model MODEL", "The debating model, which embeds the personas."),
     Flag("--embedder MODEL", "Embed in this model instead, such as a quantised model's parent."),
     Flag("--embeddings FILE.npy", "Your own embeddings, a row per persona.", Path),
     Flag("--pool moderate|extreme|FILE", "The candidates. Default: extreme."),
     Flag("--objective", "Maximise the log-determinant, or the least distance.", Literal["maxdet", "maxmin"]),
-    Flag("--ladder", "Give 11 teams, from the least diverse to the most.", bool),
+    Flag("--ladder", "Give 11 sets, from the least diverse to the most.", bool),
     Flag("--against maxmin|MODEL|FILE.npy", "Show how far another objective or embedder agrees."),
     STORE._replace(help=None),
 )
 def personas(store: Store, format: Format, size: int = 3, **given: Any) -> None:
-    """Choose the most diverse team of personas.
+    """Choose the most diverse set of personas.
 
-    The result is exact: no team of the pool scores higher. No store is needed.
+    The result is exact: no set from the pool scores higher. No store is needed.
 
     \b
     Examples:
@@ -55,7 +55,7 @@ def teams(store: Store, format: Format, **given: Any) -> None:
     """Draw mixed-model teams, and write them as a study.
 
     Models are tiered by their solo runs among RUNS. No team holds two models of one lineage, and each debate
-    gets a matched control.
+    gets a sampling control.
 
     \b
     Examples:

@@ -108,7 +108,7 @@ def rescue(store: Store, format: Format, **given: Any) -> None:
     Flag("--by-round", "A row per round.", bool),
 )
 def audit(store: Store, format: Format, strict: bool, **given: Any) -> None:
-    """Find the turns lost to the window, the cap or the parser.
+    """Count the turns that were cut off or gave no answer.
 
     It also gives the accuracy on the problems that lost no turn to the window or the cap, the window that the
     run needed, and arms whose caps or budgets differ. The counts overlap.

@@ -29,7 +29,7 @@ _SCORES = ("run", "judge", "problem", "problems", *_RATES, "refusals", "unparsed
     *ENGINE,
 )
 def judge(store: Store, format: Format, **given: Any) -> None:
-    """Have a panel of models label biographies' claims.
+    """Have a panel of models check biographies' claims.
 
     Each judge checks every claim against the reference, and every reference fact against the biography. The
     same command again makes only the verdicts that are missing. `mad factuality` scores them.
@@ -48,7 +48,7 @@ def judge(store: Store, format: Format, **given: Any) -> None:
     RUNS,
     Flag("--judge NAME", "A judge of the panel. Repeat for more. Default: all.", list[str], "judges"),
     _VENDOR,
-    BY_PROBLEM._replace(help="Give a row per subject."),
+    BY_PROBLEM._replace(help="Give a row per person."),
     Flag("--agreement", "Give Cohen's kappa for each two judges.", bool),
     Flag("--disagreements", "List the claims on which judges differ.", bool),
 )

@@ -210,7 +210,7 @@ def summary(review: Review, width: int, *, full: bool) -> Iterator[str]:
     yield from _changes(review, "fixed", width)
     yield from _changes(review, "broken", width)
     if turns := [turn for both in review.turns.values() for own in both for turn in own]:
-        hint = f"{grid.legend(turns)}\n--problem ID sets two transcripts side by side"
+        hint = f"{grid.legend(turns)}\n--problem ID prints a problem's two transcripts"
         yield from ("", *paragraph([(hint, "dim")], width))
 
 

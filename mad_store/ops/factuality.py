@@ -92,7 +92,7 @@ def biography_runs(scope: Scope) -> list[str]:
     }
     lacking = [run for run, usable in found.items() if not usable]
     cause = (
-        f"A subject has no reference text in {some(lacking)}. "
+        f"A person has no reference text in {some(lacking)}. "
         "Import the run under a new name, with --reference FILE."
         if lacking
         else f"There are no biographies in {some(scope.names)}. `mad run --task biography` writes some."
@@ -141,13 +141,13 @@ def _note_gaps_in_verdicts(scope: Scope, rows: Table) -> None:
     for row in scope.rows(gaps.order_by("judge")):
         if row["missing"]:
             logger.warning(
-                "%s has %s verdicts still to give in %s. Those subjects are left out of its figures and "
+                "%s has %s verdicts still to give in %s. Those people are left out of its figures and "
                 "the panel's. `mad judge` resumes; --judge picks the panel.",
                 *(row["judge"], f"{row['missing']:,}", some(row["runs"])),
             )
         if row["unparsed"]:
             logger.warning(
-                "%s gave no label in %s of its verdicts. Strict precision and recall count those as not "
-                "supported, and are unknown for a subject that got no label. --judge picks the panel.",
+                "%s gave no verdict in %s of its replies. Strict precision and recall count those as not "
+                "supported, and are unknown for a person who got no verdict. --judge picks the panel.",
                 *(row["judge"], f"{row['unparsed']:,}"),
             )

@@ -182,8 +182,8 @@ def flips(axes: Axes, rows: DataFrame) -> None:
         axes.barh(np.arange(len(shares)) + 0.27 * step, shares[kind], 0.27, color=colour)
         for step, (kind, colour) in enumerate(_FLIPS.items(), -1)
     ]
-    _rows(axes, [f"{name} ({pairs:,} pairs)" for name, pairs in rows.groupby("line")["pairs"].sum().items()])
-    _share(axes.xaxis, "share of agent–problem pairs")
+    _rows(axes, [f"{name} ({n:,} chances)" for name, n in rows.groupby("line")["pairs"].sum().items()])
+    _share(axes.xaxis, "share of chances to flip (a debater on a problem)")
     axes.legend(bars, list(_FLIPS), loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
 
 

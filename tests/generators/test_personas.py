@@ -186,7 +186,7 @@ def test_bad_input_is_named(mad, saved, matrix, flags, cause):
 
 def test_a_search_stops_at_its_limit(monkeypatch):
     monkeypatch.setattr(search, "MAX_STEPS", 10_000)
-    with pytest.raises(MadError, match="limit of 200 partial teams"):
+    with pytest.raises(MadError, match="limit of 200 partial sets"):
         selection.select(unit(np.random.default_rng(0).normal(size=(50, 64))), 7, "maxdet", ladder=False)
 
 

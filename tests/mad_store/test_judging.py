@@ -185,8 +185,8 @@ def test_a_judge_without_a_label_gives_no_score(mad, store, judge, server, silen
     result = mad("factuality", "--format", "json")
     scores = {row["judge"]: (row["strict_precision"], row["recall"]) for row in result.rows}
     assert scores == {"gemma-3": own, "gpt-oss-20b": (1, 2 / 3), "panel": (1, 2 / 3)}
-    assert "gemma-3 gave no label in" in result.err
-    assert "gpt-oss-20b gave no label" not in result.err
+    assert "gemma-3 gave no verdict in" in result.err
+    assert "gpt-oss-20b gave no verdict" not in result.err
 
 
 def test_a_judge_never_labels_a_claim_twice(mad, store, judge, server):

@@ -233,7 +233,7 @@ def test_a_chosen_team_stands_once_it_is_stored(mad, fake, study, chosen):
         ('[arms.debate]\ncontrol = "flat"', "key arms.debate.control: it cannot be 'flat'"),
         ("[arms.debate]\ncontrol = true", 'got bool. Use "uniform", "spread"'),
         ('persona = "none"\n[arms.debate]', "write personas ="),
-        ('[arms.debate]\nteams = [["a/m", "b/m"]]\nsolo = true', "baselines of a/m and b/m"),
+        ('[arms.debate]\nteams = [["a/m", "b/m"]]\nsolo = true', "solo runs of a/m and b/m"),
         ("[model.m]\nurl = 1\n[arms.debate]", "key model.m.url"),
         ('model = "m"\n[arms.debate]', "write models ="),
         ("[arms.mine]", "arms.mine: the key protocol is missing"),
@@ -246,7 +246,7 @@ def test_a_chosen_team_stands_once_it_is_stored(mad, fake, study, chosen):
         ('[arms.debate]\nteams = [["m", "n"]]\npersonas = "maxdet"', "a team is mixed"),
         ("[arms.debate]\ncontext = [2048, 4096]", "State max_tokens"),
         ("[arms.debate]\ncontext = 2048\nmax_tokens = 9\n[arms.sample]", "State max_tokens"),
-        ("solo = true\n[arms.debate]\nmax_tokens = 9\n[arms.sequential]", "arms.sequential: its baseline"),
+        ("solo = true\n[arms.debate]\nmax_tokens = 9\n[arms.sequential]", "arms.sequential: its solo run"),
         ('[arms.debate]\ntags = { team = "x" }', "column of `runs`"),
     ],
 )
