@@ -21,7 +21,7 @@ _Constants = Callable[[Iterable[object]], list[object]]
 def fingerprint(function: Any, *, caches: bool = True) -> str:
     """It covers the function's code, and the helpers and constants that it uses. Comments do not count.
 
-    Unless the function may keep `caches` in them, lists and dicts from outside its file count too.
+    Unless the function may keep `caches` in them, the values of all that it reads count too.
     """
     ingredients = _ingredients(function, _immutable if caches else _encodable, [])
     return hashlib.sha256(repr(list(ingredients)).encode()).hexdigest()
@@ -62,6 +62,8 @@ def _ingredients(function: Any, constants: _Constants, met: list[Any]) -> Iterat
     yield from statements
     if not statements:  # It was typed at a prompt.
         yield code.co_code, code.co_names, constants(code.co_consts)
+    if constants is _encodable:  # Its statement does not show what `PROMPT = path.read_text()` holds.
+        defined = set()
     names = sorted((_globals_read(code) & function.__globals__.keys()) - defined)
     elsewhere = [(name, function.__globals__[name]) for name in names]
     yield constants(elsewhere)

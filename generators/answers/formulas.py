@@ -12,7 +12,7 @@ from mad_store.generators.answers.prose import pattern
 _BASE = r"_\{?\d+\}?| ?\\pmod ?\{?\d+\}?| +\((?:base|mod) \d+\)"
 # After a value: degrees, a base, a symbol or any words, and then perhaps a power.
 _UNIT = pattern(
-    rf"(?:(?<=[\d)}}°!])|(?<=pi))(?: ?°[cfk]?|{_BASE}| ?(?-i:[mgML])\b|/(?=[a-z]{{2}}){A_UNIT}[a-z]"
+    rf"(?:(?<=[\d)}}°!])|(?<=pi))(?: ?°(?: ?[cfk]\b)?|{_BASE}| ?(?-i:[mgML])\b|/(?=[a-z]{{2}}){A_UNIT}[a-z]"
     rf"|(?:[kcm]m|[km]g|ml|ft|lbs?|oz|mph|hrs?|min|st|nd|rd|th)\b| (?-i:[shlNJWVK]\b|a (?=\w\w))"
     rf"| {A_UNIT}[{LETTER}]{{2}}| ?{A_UNIT}(?-i:[\u0400-\u1fff\u3040-\ud7ff]))"
     r"(?:(?<![\d}°])[^\d\\=+*^(){}<>]*+(?:\^\{?-?\d\}?(?:/\w+)?|(?<=m)[23])?)?\Z"
@@ -173,9 +173,9 @@ def _inequality(sides: list[str], signs: str) -> str:
 
 def _expression(text: str) -> str:
     if unit := _UNIT.search(text):
-        # A letter alone is a factor, as in `\pi r^2 h`. Only the metre may follow a number such as `\sqrt2`.
-        metres = re.match(r" m\b", unit[0]) and not _VARIABLE.search(text, 0, unit.start())
-        if metres or not re.fullmatch(r"°| ?[a-zA-Z](?:\^\S+)?", unit[0]):
+        # Lone letters are factors, as in `\pi r^2 h`. A few are units after a number such as `\sqrt2`.
+        measured = re.match(r" [mNJWVK]\b", unit[0]) and not _VARIABLE.search(text, 0, unit.start())
+        if measured or not re.fullmatch(r"°|(?: ?[a-zA-Z]\b(?:\^\S++)?)+", unit[0]):
             text = text[: unit.start()]
     if re.fullmatch(r"[a-zA-Z]|\([a-zA-Z]\)|-?oo", text):
         return text.strip("()")

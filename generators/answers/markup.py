@@ -17,6 +17,7 @@ PART_OF_VALUE = (
 """Words after a number that are no unit, as in `4 July` and `12 Angry Men`."""
 _SHORT_UNIT = (
     "[kcdmn]m|[km]g|[cdm]l|[mn]s|[kmg]b|k[jrw]|ft|lb|oz|hr|in|mi|yd|yr|sq|cu|cc|qt|pt|hz|ev|pa|ha|mo"
+    "|ly|au|pc|u[gms]|ng|gm|gr|wk|ct|ea|pp|px|hp|k[ntv]|db|tb"
 )
 PRODUCT = rf"(?!{_SHORT_UNIT})(?-i:[a-z]{{2}})(?=\^|\Z)"
 """Two letters that end a formula and are no unit, as in `2\\pi rh`."""

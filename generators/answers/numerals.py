@@ -24,8 +24,8 @@ MINUS = rf"(?i:(?<![{LETTER}]){any_of('minus', 'minus', 'negative')})"
 
 _ORDINALS = "half third fourth fifth sixth seventh eighth ninth tenth hundredth thousandth quarter halve"
 _DENOMINATORS = dict(zip(_ORDINALS.split(), (*range(2, 11), 100, 1000, 4, 2), strict=True))
-# `3 quarters` are coins, and `twenty third` is a place.
-PARTS = rf"(?:(?<=one[ -])|(?=\w+s\b))(?!(?<=\d )quarter)(?:{'|'.join(_DENOMINATORS)})s?"
+# `3 quarters` and `eight quarters` are coins, and `twenty third` is a place.
+PARTS = rf"(?:(?<=one[ -])|(?=\w+s\b))(?!(?<!one[ -])(?<!three[ -])quarter)(?:{'|'.join(_DENOMINATORS)})s?"
 """The denominator of a fraction in words."""
 _FRACTION_IN_WORDS = pattern(rf"(?:(.+) and )?(\w+)[ -]({PARTS})")
 

@@ -5,18 +5,25 @@ more, but it is wrong if it says otherwise: `y = 5` for `x = 5`, or `5 m` for `5
 """
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
+from unicodedata import normalize
 
 from mad_store.generators.answers.formulas import NAME, listed, split
+from mad_store.generators.answers.kinds import meaning
 from mad_store.generators.answers.markup import FUNCTION, tidied
 from mad_store.generators.answers.prose import line_end, pattern
 
-Qualifiers = dict[str, list[str]]
+Unit = tuple[str, int]
+"""A unit and its power."""
+Qualifiers = dict[str, Sequence[Any]]
 
 # Each unit's spellings, up to a semicolon. Words that are not here, such as `eggs`, contradict nothing.
 _SPELLINGS = (
     "m met(?:er|re)s?; cm centimet(?:er|re)s?; mm millimet(?:er|re)s?; km kilomet(?:er|re)s?; "
+    "dm decimet(?:er|re)s?; nm nanomet(?:er|re)s?; "
     r"inch inches in(?=[.^²³}]|\s*\Z); ft foot feet; yd yards?; mi miles?; "
     "g grams?; mg milligrams?; kg kilo(?:gram)?s?; oz ounces?; ton tons tonnes?; lb lbs pounds? £; "
     "l lit(?:er|re)s?; ml millilit(?:er|re)s?; gal gallons?; mol moles?; "
@@ -28,17 +35,32 @@ _SPELLINGS = (
 )
 _UNITS = _SPELLINGS.split("; ")
 _UNIT = "|".join(f"({unit.replace(' ', '|')})" for unit in _UNITS)
-_DIRECTIONS = "north|south|east|west|left|right|increase|decrease|profit|loss|(?:counter-?|anti-?)?clockwise"
-_DIRECTION = pattern(rf"[^,.;]{{0,24}}?(?<!\\)\b({_DIRECTIONS})\b")
-_POWERS = {"square": "2", "sq": "2", "cubic": "3", "squared": "2", "cubed": "3", "²": "2", "³": "3"}
+_DERIVED = {
+    "ml": {"cm": 3},
+    "l": {"dm": 3},
+    "n": {"kg": 1, "m": 1, "s": -2},
+    "j": {"kg": 1, "m": 2, "s": -2},
+    "w": {"kg": 1, "m": 2, "s": -3},
+}
+# A direction contradicts only another of its group: `$20 left` says nothing against `$20 profit`.
+_DIRECTIONS = {
+    group: pattern(rf"[^,.;]{{0,24}}?(?<!\\)\b({group})\b")
+    for group in (
+        *("north|south|east|west", "left|right", "increase|decrease", "profit|loss"),
+        "(?:counter-?|anti-?)?clockwise",
+    )
+}
+_POWERS = {"": 1, "square": 2, "sq": 2, "cubic": 3, "squared": 2, "cubed": 3}
 _BETWEEN = r"(?:[ ~*{}]|\\[,;: )]|\\?\$(?!\d)|\\(?:text|mathrm|mbox)|\\(?=%)|(?P<per>/|per\b))*?"
 _NEXT_UNIT = pattern(
-    rf"{_BETWEEN}(?P<before>square|sq|cubic)?\.? ?(?:{_UNIT})(?!(?<=[a-z])(?:[a-z']|\.[a-z]))"
-    r"(?:\}?\^\{?|(?= ?[²³sc]) ?)?(?P<after>(?<=[\^{])\d|[²³]|squared|cubed)?"
+    rf"{_BETWEEN}(?P<before>square|sq|cubic)?[.-]? ?(?!(?-i:M\b))(?:{_UNIT})"  # `M` is molar, or a million.
+    r"(?!(?<=[a-z])(?:[a-z']|\.[a-z]))"
+    r"(?:(?:(?:[}$]|\\\()*\^\{?|<sup>|(?=[⁻²³23])| (?=[sc]))(?P<after>[-−]?\d|⁻?[¹²³]|squared|cubed))?"
 )
 _QUANTITY = pattern(r"(?=(?:\\?\$|[€£])\d)|(?:\d|\\pi|π)(?![\d.,]*\d)")
-_COMPOUNDS = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h", "celsius": "°c", "fahrenheit": "°f"}
+_COMPOUNDS = {"mph": "mi/h", "kph": "km/h", "kmph": "km/h", "celsius": "c", "fahrenheit": "f"}
 _BASE = pattern(r"(?:\d\}?_[{(]?|\bbase[ }-]*|mod[ {}]*)(\d+)")
+_HAS_VARIABLE = re.compile(r"\b[a-z]\b")
 _LEADING = re.compile(r"(?:(?<![^$(\n])|(?<=[a-z,:.] ))([A-Za-z](?:_\{?\w\}?)? ?= ?)(?:\\boxed\{|[$* ])*\Z")
 
 
@@ -51,17 +73,33 @@ def contradicts(text: str, span: tuple[int, int], gold: str) -> bool:
     said = _names((named[1] if named else "") + value) | _measures(
         (currency[0] if currency else "") + value.rpartition("=")[2], text[stop : line_end(text, stop)]
     )
-    return any(
-        one != other
-        for aspect, asked in qualifiers(gold).items()
-        for one, other in zip(asked, said[aspect], strict=False)
-    )
+    return any(_differ(aspect, asked, said[aspect]) for aspect, asked in qualifiers(gold).items())
+
+
+def _differ(aspect: str, asked: Sequence[Any], said: Sequence[Any]) -> bool:
+    if aspect == "units":  # `$18 per day` says more than `$18`, and `N m` the same as `J`.
+        return not ({*asked} <= {*said} or {*said} <= {*asked} or _basic(asked) == _basic(said))
+    if aspect == "variables" and all(len(name) == 1 for name in (*asked, *said)):
+        # The writer may call the unknown `n`, but `x = 5` and `y = 5` are two lines.
+        return len(names := {*asked, *said}) > 1 and names <= {*"xyz"}
+    return any(one != other for one, other in zip(asked, said, strict=False))
+
+
+def _basic(units: Sequence[Unit]) -> set[Unit]:
+    powers = Counter[str]()
+    for unit, power in units:
+        powers.update({part: power * own for part, own in _DERIVED.get(unit, {unit: 1}).items()})
+    return {(unit, power) for unit, power in powers.items() if power}
 
 
 @lru_cache(maxsize=1024)
 def qualifiers(gold: str) -> Qualifiers:
     """Empty for most golds, and then no answer needs a second look."""
-    found = {} if gold.isdigit() else _names(gold) | _measures(gold.rpartition("=")[2], "")
+    if gold.isdigit():
+        return {}
+    found = _names(gold) | _measures(gold.rpartition("=")[2], "")
+    if _HAS_VARIABLE.search(meaning(gold) or ""):  # The letters of `2n + 3m` are no units.
+        del found["units"]
     return {aspect: values for aspect, values in found.items() if values}
 
 
@@ -79,7 +117,7 @@ def _names(value: str) -> Qualifiers:
     return {
         "variables": [",".join(variables).strip("()")] if variables else [],
         "functions": sorted(name.partition("(")[0] for name in functions),
-        "subscript": [name.partition("_")[2] for name in names if "_" in name and len(names) == 1],
+        "subscript": re.findall(r"_(\d+)\Z", min(names)) if len(names) == 1 else [],
     }
 
 
@@ -96,20 +134,29 @@ def _measures(value: str, after: str) -> Qualifiers:
     )
     starts = [found.end() for found in _QUANTITY.finditer(text) if found.start() < len(value)]
     base = _BASE.search(text, 0, len(value) + 16)
-    direction = next(filter(None, (_DIRECTION.match(text, start) for start in starts)), None)
+    directions = {
+        group: [
+            re.sub("anti-?|counter-", "counter", found[1].lower())
+            for start in starts
+            if (found := direction.match(text, start))
+        ][:1]
+        for group, direction in _DIRECTIONS.items()
+    }
     return {
-        "direction": [re.sub("anti-?|counter-", "counter", direction[1].lower())] if direction else [],
+        **directions,
         "base": [base[1]] if base else [],
-        "units": [*dict.fromkeys(unit for start in starts for unit in _units(text, start))],
+        "units": [*{unit for start in starts for unit in _units(text, start)}],
     }
 
 
-def _units(text: str, start: int) -> Iterator[str]:
-    found = _NEXT_UNIT.match(text, start)
+def _units(text: str, start: int) -> Iterable[Unit]:
+    found, powers, sign = _NEXT_UNIT.match(text, start), Counter[str](), 1
     if found and found["per"] and text[start - 1].isdigit():
-        return  # `18 per day` does not say of what.
+        return ()  # `18 per day` does not say of what.
     while found:
         line = next(place for place, spelt in enumerate(found.groups()[2:]) if spelt)
-        power = (found["before"] or found["after"] or "").lower()
-        yield _UNITS[line].partition(" ")[0] + _POWERS.get(power, power)
+        power = normalize("NFKC", found["before"] or found["after"] or "").lower().replace("−", "-")
+        sign = -1 if found["per"] else sign
+        powers[_UNITS[line].partition(" ")[0]] += sign * (_POWERS.get(power) or int(power))
         found = _NEXT_UNIT.match(text, found.end())
+    return powers.items()

@@ -38,3 +38,16 @@ def test_a_list_counts_unless_it_may_be_a_cache(make):
 
 def test_an_enclosed_helper_counts():
     assert fingerprint(enclosing(enclosing(1))) != fingerprint(enclosing(enclosing(2)))
+
+
+def test_a_protocol_s_prompt_counts_wherever_it_was_read(tmp_path):
+    (code := tmp_path / "mine.py").write_text(
+        f"import pathlib\nASK = pathlib.Path({str(tmp_path / 'ask.txt')!r}).read_text()\n"
+        "def words():\n    return ASK\ndef own(table):\n    yield words()\n"
+    )
+
+    def digest(prompt):
+        (tmp_path / "ask.txt").write_text(prompt)
+        return fingerprint(load_function(f"{code}:own"), caches=False)
+
+    assert digest("Be bold.") == digest("Be bold.") != digest("Be careful.")
