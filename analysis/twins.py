@@ -10,10 +10,18 @@ from mad_store.analysis.scope import Scope
 if TYPE_CHECKING:
     from ibis import Table
 
-# Imports and release 0.2.0 have no engine options, and a run from flags no alias. That is no difference.
+# What is not known is NULL, and no difference: an import's settings, the engine options of release 0.2.0,
+# the alias of a run from flags, and a checkpoint's own quantisation, which only a local engine finds.
 _SETTINGS = """
-    SELECT DISTINCT model, label, options, concat(template_options, quantization) AS others
-    FROM seats WHERE model IS NOT NULL"""
+    WITH seated AS (
+        SELECT seats.*, if(engine IS NOT NULL OR options IS NOT NULL, '', NULL) AS blank,
+            coalesce(engine NOT LIKE '%server%', false) AS loaded
+        FROM seats JOIN runs USING (run) WHERE seats.model IS NOT NULL
+    )
+    SELECT DISTINCT model, label, options, coalesce(template_options, blank) AS template,
+        coalesce(quantization, if(loaded, blank, NULL)) AS found,
+        if(loaded, NULL, coalesce(quantization, blank)) AS stated
+    FROM seated"""
 
 # A seat goes by its alias. Its settings are spelt out if it has none, or if the alias stands for several.
 _NAMES = r"""

@@ -49,8 +49,13 @@ def listing(members: Sequence[Member]) -> str:
     )
 
 
-def draw(members: Sequence[Member], wanted: Mapping[str, int | None], seed: int) -> list[Roster]:
-    """`wanted` counts teams by kind. None asks for the paper's number, or as many as the pool allows."""
+def draw(
+    members: Sequence[Member], wanted: Mapping[str, int | None], seed: int, *, needed: bool = True
+) -> list[Roster]:
+    """`wanted` counts teams by kind. None asks for the paper's number, or as many as the pool allows.
+
+    That may be none, if the teams are not `needed`.
+    """
     if len(members) > MAX_MODELS:
         raise MadError(f"There are {len(members)} models, and the limit is {MAX_MODELS}. Select fewer runs.")
     members = sorted(members, key=lambda member: (-member.accuracy, member.model))
@@ -61,7 +66,8 @@ def draw(members: Sequence[Member], wanted: Mapping[str, int | None], seed: int)
         # A stream per kind, so that asking for more of one leaves the others as they were.
         random = np.random.default_rng(draw_seed(seed, kind))
         groups = _candidates(members, kind)
-        teams = _balance(members, kind, list(groups.values()), _share(members, kind, groups, count), random)
+        share = _share(members, kind, groups, count, needed)
+        teams = _balance(members, kind, list(groups.values()), share, random) if share else []
         for number, team in enumerate(teams, 1):
             doubles = {"": []} if kind == "triple" else {"strong": team[:1], "weak": team[-1:]}
             for doubled, extra in doubles.items():
@@ -70,7 +76,7 @@ def draw(members: Sequence[Member], wanted: Mapping[str, int | None], seed: int)
                 tiers = "".join(members[seat].tier for seat in seats)
                 seated = [members[seat].model for seat in random.permutation(seats)]
                 rosters.append(Roster(name, kind, tiers, doubled or None, seated))
-    if not rosters:
+    if needed and not rosters:
         raise MadError("No teams were asked for. Give --triples, --pairs or --quads a number above 0.")
     return rosters
 
@@ -88,7 +94,11 @@ def _candidates(members: Sequence[Member], kind: str) -> dict[str, list[tuple[in
 
 
 def _share(
-    members: Sequence[Member], kind: str, groups: Mapping[str, list[tuple[int, ...]]], count: int | None
+    members: Sequence[Member],
+    kind: str,
+    groups: Mapping[str, list[tuple[int, ...]]],
+    count: int | None,
+    needed: bool,
 ) -> int:
     """How many teams each group gives."""
     size, usual = _KINDS[kind]
@@ -112,7 +122,7 @@ def _share(
         f"lineages, and these make only {short}. Add solo runs of more models, {cuts}correct a --lineage, "
         f"or give --{kind}s {most * len(groups)}."
     )
-    if count is not None or not most:
+    if count is not None or (needed and not most):
         raise MadError(cause)
     logger.warning("%s Going on with %d, where the default is %d.", cause, most * len(groups), usual)
     return most

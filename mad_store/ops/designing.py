@@ -67,7 +67,8 @@ def teams(
     solos = scope.runs.filter(scope.runs.persona.isnull())
     solos = solos.filter(solos.task.fill_null("").isin(shared))
     _note_unequal_problems(scope, shared, list(accuracies))
-    rosters = draw(members, {"triple": triples, "pair": pairs, "quad": quads}, seed)
+    wanted = {"triple": triples, "pair": pairs, "quad": quads}
+    rosters = draw(members, wanted, seed, needed=output is not None or not by_model)
     if output is not None:
         settings = team_study.given_tasks(tasks) if tasks else team_study.inherited_tasks(handle.rows(solos))
         settings |= {} if limit is None else {"limit": limit}

@@ -3,8 +3,10 @@
 import pytest
 
 from mad_store import Store
-from mad_store.db.handle import fetch_all
+from mad_store.db.handle import Handle, fetch_all
+from mad_store.generators.recording.events import Problem, pose_problems, start_run, take_turn
 from mad_store.schemas.errors import MadError
+from mad_store.schemas.events import Seat
 from tests.servers import MockServer
 
 STUDY = """
@@ -131,3 +133,25 @@ def test_one_alias_of_two_studies_is_told_apart_by_its_settings(tmp_path):
             store.run(study, base_url=server.url)
     found = pairs(store.measure(metric="accuracy", by="model"), "model", "value")
     assert found == [("mock [m effort=high]", 1), ("mock [m effort=low]", 0)]
+
+
+@pytest.mark.parametrize(
+    ("engine", "seat", "other_engine", "models"),
+    [
+        ("vllm", {"template_options": '{"enable_thinking":false}'}, None, 1),
+        ("vllm", {"template_options": '{"enable_thinking":false}'}, "server", 2),
+        ("vllm", {"quantization": "awq"}, None, 1),
+        ("vllm", {"quantization": "awq"}, "server", 1),
+        ("vllm", {"quantization": "fp8"}, "vllm", 2),
+        ("server", {"quantization": "fp8"}, "server", 2),
+        ("server", {"quantization": "fp8"}, "vllm", 2),
+    ],
+)
+def test_a_setting_that_is_not_known_is_no_difference(tmp_path, engine, seat, other_engine, models):
+    """An import has no engine, and a server does not say how its checkpoint is quantised."""
+    store = Store(tmp_path / "runs.mad")
+    for name, own, settings in (("a", engine, seat), ("b", other_engine, {})):
+        start = start_run(name, "solo", [Seat(model="m", **settings)], 1, task="t", planned=1, engine=own)
+        [problem] = pose_problems(start, [Problem(id="p", question="p?", gold="1")])
+        Handle(store.path).ingest([start, problem, take_turn(start, problem, 0, 1, "Answer: 1")])
+    assert len(pairs(store.measure(metric="accuracy", by="model"), "model")) == models

@@ -87,6 +87,15 @@ def test_tiers_come_from_the_last_round_without_personas_on_shared_tasks(mad, so
     assert "other lacks a, c" in result.err
 
 
+def test_tiers_are_shown_where_no_triple_can_be_drawn(mad, solos, tmp_path):
+    """Three models make three pairs, in two of which each sits."""
+    flags = ["teams", "[ael]-arith*", *solos, "--by-model", "--format", "json"]
+    found = [(row["tier"], row["triples"], row["pairs"], row["quads"]) for row in mad(*flags).rows]
+    assert found == [(tier, 0, 2, 0) for tier in "SMW"]
+    assert [row["tier"] for row in mad("teams", "l-arith*", *flags[2:]).rows] == ["W"]
+    assert mad(*flags, "--output", tmp_path / "teams.toml").code == 2
+
+
 def test_teams_keep_every_constraint(mad, solos):
     flags = ["--lineage", "a=x", "--lineage", "e=X", "--triples", 30, "--pairs", 6, "--quads", 9]
     rows = mad("teams", *solos, *flags, "--format", "json").rows
