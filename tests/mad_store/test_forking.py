@@ -550,3 +550,15 @@ def test_tags_may_be_called_parent_and_change_as_in_the_earlier_release(store, e
     for one in (store, imported):
         selected = [one.scope(selector).names for selector in ("parent=x", "change=big", "parent=d")]
         assert list(map(list, selected)) == [["d"], ["d"], ["f"]]
+
+
+def test_a_seat_a_peer_and_a_template_change_together_from_a_round_on(mad, store, engine):
+    debate(store, models=["a", "b", "c"], rounds=4, limit=1)
+    change = {"seat": {0: "c"}, "mute": 1, "templates": {"update": "NEW {peers} {question}"}}
+    store.fork("d", name="f", from_round=3, **change)
+    fork, (problem,) = turns(store, "f"), problem_ids(mad, "d")
+    assert [fork[problem, 0, round, 0]["model"] for round in (1, 2, 3, 4)] == ["a", "a", "c", "c"]
+    marks, sent, control = ("NEW", "(no response)", "[b draw"), prompts(mad, "f"), prompts(mad, "f-control")
+    found = [[sent[problem, 2, round].count(mark) for mark in marks] for round in (2, 3, 4)]
+    assert found == [[0, 0, 1], [1, 0, 2], [2, 1, 2]]
+    assert [control[problem, 2, 4].count(mark) for mark in marks] == [0, 0, 3]
