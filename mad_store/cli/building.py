@@ -15,7 +15,7 @@ from mad_store.store import Store
 
 def build(name: str, command: Command) -> Any:
     def run(store: Path | None, **typed: Any) -> None:
-        given = {key: value for key, value in typed.items() if value is not None}
+        given = {key: value for key, value in typed.items() if value not in (None, [])}
         for key, flag in command.flags.items():
             if flag.read and key in given:
                 given[key] = flag.read(flag.words[0], given[key])
@@ -61,11 +61,12 @@ def _take_as_typed(parameter: Any, kind: Any) -> None:
     checked = parameter.process_value
 
     def value(ctx: typer.Context, typed: Any) -> Any:
-        if typed is None or typed == ():
-            return checked(ctx, typed) if parameter.required else None
+        if (typed is None or typed == ()) and not parameter.required:
+            return [] if get_origin(kind) is list else None
         if type(typed) is str and (kind in (str, Path) or typed in get_args(kind)):
             return Path(typed) if kind is Path else typed
-        return list(typed) if kind == list[str] and type(typed) in (list, tuple) else checked(ctx, typed)
+        texts = typed and kind == list[str] and type(typed) in (list, tuple)
+        return list(typed) if texts else checked(ctx, typed)
 
     parameter.process_value = value
 
