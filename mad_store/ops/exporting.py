@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from mad_store.db.handle import Handle, Selectors
 from mad_store.generators.importers import export_du, export_turns
@@ -16,7 +17,7 @@ from mad_store.generators.importers.export_turns import StoredRun
 from mad_store.generators.importers.records import RunRecord
 from mad_store.log.files import is_store
 from mad_store.schemas.errors import MadError, some
-from mad_store.schemas.events import RunStarted, TurnTaken
+from mad_store.schemas.events import ProblemPosed, RunStarted, TurnLabelled, TurnTaken
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,8 @@ def export(handle: Handle, runs: Selectors, *, output: str | os.PathLike[str], t
         elif write:
             meta = scope.problems.select(name=scope.problems.meta.keys().unnest()).distinct()
             tags = (tag for row in rows.values() for tag in row["tags"] or ())
-            labels = [label for label in handle.log.snapshot().labels.values() if rows.keys() & label.runs]
+            holders = {one for run in rows for one in scope.facts[run].lenders or [run]}
+            labels = [label for label in handle.log.snapshot().labels.values() if holders & label.runs.keys()]
             texts = [label.name for label in labels if label.type == "text"]
             further = export_turns.further_columns(
                 [*tags, *(row["name"] for row in handle.rows(meta)), *texts], (label.name for label in labels)
@@ -63,7 +65,7 @@ def _stored_runs(handle: Handle, rows: Mapping[str, dict[str, Any]]) -> Iterator
     tables = ("runs", "amendments", "problems", "endings", "parses", "labels", "turns")
     for run, found in handle.log.snapshot().by_run(tables, rows):
         [start], amendments, problems, endings, parses, labels, turns = found
-        row = rows[run]
+        row, posed = rows[run], {problem.problem: problem for problem in problems}
         states = {event.kind: event.value for event in amendments}
         # Away from its lenders, nothing else shows that an ensemble is whole.
         finished = states.get("finished") is not None or (
@@ -71,10 +73,10 @@ def _stored_runs(handle: Handle, rows: Mapping[str, dict[str, Any]]) -> Iterator
         )
         yield StoredRun(
             RunRecord(start=start, tags=row["tags"] or {}, finished=finished, parser=row["parser"]),
-            {problem.problem: problem for problem in problems},
+            posed,
             {ending.problem: ending.round for ending in endings},
             _by_turn(parses),
-            _by_turn(labels),
+            _by_turn(_lent_labels(handle, start, posed.values()) if row["assembled"] else labels),
             _lent_turns(handle, start) if row["assembled"] else turns,
         )
 
@@ -90,6 +92,22 @@ def _lent_turns(handle: Handle, start: RunStarted) -> Iterator[TurnTaken]:
     """An assembled ensemble's turns. Their prompts may quote turns that it lacks, so they stay behind."""
     turns = handle.scope(start.run).turns.drop("saw", "prompt", "prompt_hash").order_by("problem", "agent")
     return iter(msgspec.convert(handle.rows(turns), list[TurnTaken]))
+
+
+def _lent_labels(handle: Handle, start: RunStarted, posed: Iterable[ProblemPosed]) -> Iterator[TurnLabelled]:
+    """The labels of those turns, under the places that the turns have in the ensemble."""
+    seats = {(one.source_run, one.source_agent, one.source_round): at for at, one in enumerate(start.seats)}
+    snapshot, ids = handle.log.snapshot(), {problem.problem_key: problem.problem for problem in posed}
+    lenders = snapshot.counts("labels").keys() & {seat.source_run for seat in start.seats}
+    names = ("run", "problem", "agent", "round", "step", "ballot", "problem_key")
+    places = {
+        (run, problem, agent, round, step): {"problem": ids[key], "agent": seats[run, agent, round]}
+        for run, problem, agent, round, step, ballot, key in snapshot.columns("turns", lenders, names)
+        if ballot and key in ids and (run, agent, round) in seats
+    }
+    for label in snapshot.events("labels", lenders):
+        if place := places.get((label.run, *export_turns.turn_key(label))):
+            yield replace(label, run=start.run, round=1, step=0, **place)
 
 
 def _is_export(path: Path) -> bool:

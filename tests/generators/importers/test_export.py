@@ -74,6 +74,22 @@ def test_an_assembled_ensemble_takes_its_turns_along(debate, tmp_path):
     assert [row["added"] for row in debate.import_(path)] == [False]
 
 
+def test_an_ensemble_takes_along_the_labels_of_its_lenders(debate, tmp_path):
+    debate.run(models=["c"], protocol="solo", rounds=2, task="arithmetic", limit=3, name="alone")
+    debate.label(name="place", function=lambda turns: [f"{turn.model} {turn.round}" for turn in turns])
+    debate.label("alone", name="asked", function=lambda turns: [len(turn.question) for turn in turns])
+    debate.assemble(name="pair", models=["c", "b"], agents=2)
+    path = debate.export("pair", output=tmp_path / "out.parquet")
+    (other := Store(tmp_path / "other.mad")).import_(path)
+    sizes = list(pd.read_parquet(path).question.str.len())[::2]
+    for table in (pd.read_parquet(path), other.turns.order_by("problem", "agent").to_pandas()):
+        assert list(table.place) == ["c 2", "b 1"] * 2
+        assert list(table.asked.fillna(0)) == [sizes[0], 0, sizes[1], 0]
+    before = contents(debate)
+    debate.import_(path)
+    assert contents(debate) == before
+
+
 def test_a_data_frame_may_shuffle_rename_and_add_columns(debate, tmp_path):
     table = pd.read_parquet(debate.export(output=tmp_path / "out.parquet"))
     table.assign(run="new", arm="y", note="n")[::-1].to_parquet(tmp_path / "edited.parquet")
