@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import random
+import ssl
 import time
 from email.utils import parsedate_to_datetime
 from typing import Any, NamedTuple
@@ -54,10 +55,11 @@ class Endpoint:
             headers["Authorization"] = f"Bearer {key}"
         if key and self.path.startswith("/openai"):  # Azure's older API reads only this one.
             headers["api-key"] = key
+        plain = self.url.scheme == "http"  # It needs no certificates, which are slow to load.
         self._settings: dict[str, Any] = {
             "headers": headers,
             "timeout": httpx.Timeout(None, connect=10),
-            "verify": httpx.create_ssl_context(),
+            "verify": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else httpx.create_ssl_context(),
             "trust_env": not keys.is_loopback(self.url),  # A proxy would get the key, and its own loopback.
         }
         # A client per request in flight: the cost of httpx's own pool grows with the square of its size.
