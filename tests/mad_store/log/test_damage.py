@@ -107,6 +107,28 @@ def test_verify_finds_repeated_keys_and_wrong_hashes(store):
     ]
 
 
+@pytest.mark.parametrize("prompts", [True, False])
+def test_verify_finds_each_broken_reference_with_or_without_prompts(store, prompts):
+    write(store, "sound", range(3))
+    [start], problems, turns = (
+        [replace(event, run="run") for event in Handle(store.path).events(table, ["sound"])]
+        for table in ("runs", "problems", "turns")
+    )
+    turns = turns if prompts else [replace(turn, prompt=None) for turn in turns]
+    Handle(store.path).ingest([start, *problems[:2]])
+    with Handle(store.path).writer([], ["run"]) as writer:
+        for event in (problems[0], *turns[1:], turns[len(turns) // 2]):
+            writer.append(event)
+    found = fetch_all(store.verify())
+    assert {run for row in found for run in row["runs"]} == {"run"}
+    assert {row["fault"].partition(" (agent")[0] for row in found} == {
+        "the key ('run', '0') is stored twice",
+        'problem "1" has two turns for one agent and round',
+        'problem "2" has turns but was not posed',
+        *['problem "0" has a prompt that quotes a missing turn'] * prompts,
+    }
+
+
 def test_a_query_checks_the_columns_that_it_reads_and_not_the_text(store, monkeypatch):
     monkeypatch.setattr(snapshot, "SMALL", 0)
     chance = random.Random(0)
