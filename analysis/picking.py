@@ -33,14 +33,12 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
     """For each problem that has one, the key of a `lent` turn, and the `round` and `step` that it is to take.
 
     A turn that several runs hold has one chance, and one that the parent holds or drew alike has none.
-    Nor has `5 m` for the gold `5 cm`: whoever is right would seem to follow it.
     """
     alike = twins(parent, lenders)
     return parent.sql(
         f"""
         WITH opening AS (
-            SELECT problem, problem_key, round, step, model, persona, gold
-            FROM seated JOIN (SELECT problem, gold FROM problems) USING (problem)
+            SELECT problem, problem_key, round, step, model, persona FROM seated
             WHERE agent = {seat} AND ballot
             QUALIFY row_number() OVER (PARTITION BY problem ORDER BY round) = 1
         ), drawn AS (
@@ -52,7 +50,6 @@ def plants(parent: Scope, lenders: Scope, seat: int, *, right: bool, seed: Seque
             ) AS t JOIN opening AS o ON o.problem_key = t.problem_key
                 AND o.model IS NOT DISTINCT FROM t.model AND o.persona IS NOT DISTINCT FROM t.persona
             WHERE unaided AND ballot AND NOT edited AND answer IS NOT NULL AND correct = {right}
-                AND (correct OR answer IS DISTINCT FROM o.gold)
         )
         SELECT problem, round, step, arg_min(key, lot) AS lent FROM drawn GROUP BY problem, round, step""",
         lent=told_apart(lenders.turns, lenders, alike),

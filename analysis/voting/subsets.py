@@ -104,7 +104,9 @@ class _Subsets:
             for some in _chunks(np.repeat(problems, times), n):
                 seats = chance.permuted(np.tile(np.arange(n, dtype=np.int16), (len(some), 1)), axis=1)
                 seats = seats[:, : each * self.k].reshape(len(some), each, self.k)
-                found.append(self._scores(some, np.sort(seats)))  # The first seat gives an answer its grade.
+                found.append(
+                    self._scores(some, np.sort(seats) if self.scope.options.ties == "first" else seats)
+                )
             return np.concatenate(found).reshape(len(problems), times)
 
         scores = shuffled(max(16, _PILOT // (each * len(problems))))

@@ -6,7 +6,7 @@
    `numbers` are the fallbacks.
 2. `kinds` gives that answer its key. `markup` respells it, `numerals` reads plain numbers, `formulas` lists,
    equations and intervals, and `algebra` the expressions in them.
-3. `grading` compares the key with one from `golds`, and `qualifiers` compares what keys leave out.
+3. `grading` compares the key with one from `golds`.
 
 `prose` and `languages` hold the patterns that these share, and `readers` serves `mad reparse`.
 """

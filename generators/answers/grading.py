@@ -1,13 +1,12 @@
-"""Whether an answer meets a gold. Votes compare keys alone; a grade has more leeway, and asks more."""
+"""Whether an answer meets a gold. Votes compare keys alone; a grade has some leeway."""
 
 import re
 from fractions import Fraction
 
 from mad_store.generators.answers.finding import parse
 from mad_store.generators.answers.golds import canonical
-from mad_store.generators.answers.kinds import BUILT_IN, meaning
+from mad_store.generators.answers.kinds import BUILT_IN
 from mad_store.generators.answers.numerals import rational
-from mad_store.generators.answers.qualifiers import contradicts, qualifiers
 from mad_store.schemas.events import ProblemPosed
 
 Graded = tuple[str | None, bool | None, str | None]
@@ -21,25 +20,16 @@ def read(completion: str, problem: ProblemPosed, *, cut_off: bool) -> Graded:
     answer, how, _ = parse(
         completion, problem.kind, problem.choices, cut_off=cut_off, has_gold=problem.gold is not None
     )
-    return answer, grade(answer, problem, completion), how
+    return answer, grade(answer, problem), how
 
 
-def grade(answer: str | None, problem: ProblemPosed, text: str) -> bool | None:
-    """Whether the answer that was found in a text meets the gold, or another that the source accepts."""
-    correct = _meets(answer, problem.gold, problem.gold_text, problem.kind, text)
+def grade(answer: str | None, problem: ProblemPosed) -> bool | None:
+    """Whether an answer meets the gold, or another that the source accepts."""
+    correct = is_correct(answer, problem.gold, problem.kind)
     if correct is False and problem.also:
-        keys = {other: canonical(other, problem.kind, problem.choices) for other in problem.also}
-        return any(_meets(answer, key, other, problem.kind, text) for other, key in keys.items())
+        keys = (canonical(other, problem.kind, problem.choices) for other in problem.also)
+        return any(is_correct(answer, key, problem.kind) for key in keys)
     return correct
-
-
-def _meets(answer: str | None, gold: str | None, written: str | None, kind: str, text: str) -> bool | None:
-    correct = is_correct(answer, gold, kind)
-    if not (correct and written and BUILT_IN.get(kind) is meaning and qualifiers(written)):
-        return correct
-    readings = (parse(text, "math", None, cut_off=cut_off) for cut_off in (False, True))
-    span = next((reading.span for reading in readings if reading.answer == answer), None)
-    return not (span and contradicts(text, span, written))
 
 
 def is_correct(answer: str | None, gold: str | None, kind: str) -> bool | None:

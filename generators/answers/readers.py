@@ -73,6 +73,6 @@ def _adapted(function: Resolved) -> Read:
         place = f'run "{turn.run}", problem "{turn.problem}", agent {turn.agent}, round {turn.round}'
         given = returned(function, place, text, **{name: _OFFERED[name](turn, problem) for name in wanted})
         answer = answers.canonical(given, problem.kind, problem.choices)
-        return answer, answers.grade(answer, problem, given or ""), answer and "function"
+        return answer, answers.grade(answer, problem), answer and "function"
 
     return read

@@ -134,7 +134,7 @@ def _take(
         **facts,
     )
     if turn.endorsed and (answer := answers.canonical(turn.endorsed, problem.kind, problem.choices)):
-        correct = answers.grade(answer, problem, turn.endorsed)
+        correct = answers.grade(answer, problem)
         return replace(taken, answer=answer, correct=correct, how="endorsed")
     return taken
 

@@ -55,7 +55,7 @@ class Claims:
 def _reading(turn: TurnTaken, problem: ProblemPosed, parser: str, claim: Claim) -> TurnParsed:
     answer = _canonical(claim.answer, problem.kind, problem.choices)
     if claim.correct is None:
-        correct = answers.grade(answer, problem, claim.answer or "")
+        correct = answers.grade(answer, problem)
     else:
         correct = claim.correct
         # Right and wrong turns alike need a ballot, or the verdict would choose who votes.

@@ -146,7 +146,7 @@ def _read_again(turns: Iterable[TurnTaken], problem: ProblemPosed, source: Reade
         elif turn.how == "endorsed":  # The answer stands in another turn's text.
             answer = answers.canonical(turn.answer, problem.kind, problem.choices)
             kept = answer == turn.answer and turn.parser == source.name
-            yield answer, turn.correct if kept else answers.grade(answer, problem, ""), turn.how
+            yield answer, turn.correct if kept else answers.grade(answer, problem), turn.how
         else:
             yield known.get(said := _said(turn)) or known.setdefault(said, source.read(turn, problem))
 

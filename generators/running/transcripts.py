@@ -210,7 +210,7 @@ class Sitting:
             saw=prompt.saw,
             prompt=turn.prompt and prompt.packed,
             unaided=prompt.unaided,
-            correct=turn.correct if self._mood else answers.grade(turn.answer, problem, turn.completion),
+            correct=turn.correct if self._mood else answers.grade(turn.answer, problem),
         )
         self._record(transcript, prompt, copy, "shared")
 
