@@ -21,7 +21,7 @@ from benchmarks.rows import COLUMNS, FAILED, MISSED, Row, header
 NAMES = (
     *("revote", "analyses", "labels", "aggregating", "parsing", "protocols", "viewer", "engines", "demo"),
     *("forks", "startup", "log_files", "storage", "importing", "statistics", "personas", "scheduling"),
-    *("commands", "scale"),
+    *("commands", "simulations", "scale"),
 )
 PAGE = ROOT / "docs" / "benchmarks.md"
 HERE = "--here"
