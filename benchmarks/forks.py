@@ -25,7 +25,7 @@ def wordy(request: Request) -> str:
 def parent(
     path: Path, problems: int, answer: Callable[[Request], str], studies: int = 1, **settings: object
 ) -> Store:
-    """A debate `d`, and `pool`, which holds a wrong turn on each problem. The problems are dealt into studies."""
+    """A debate `d`, and `pool`, which holds a wrong turn on each problem."""
     lines = (f"{at},Question {at}?,1,{at % studies},{at // studies}\n" for at in range(problems))
     (task := path.with_suffix(".csv")).write_text("".join(["id,question,answer,study,place\n", *lines]))
     store = Store(path)
