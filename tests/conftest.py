@@ -22,19 +22,22 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     if config.option.numprocesses:  # Workers fill the cores, so threads of torch and BLAS would only wait.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+    for size in ("COLUMNS", "LINES"):  # Tables would take the terminal's width, which readline exports.
+        os.environ.pop(size, None)
     gc.set_threshold(400_000)  # As `main` does in the first test that runs a command.
 
 
 def pytest_collection_modifyitems(items):
     """A worker takes a whole file, so that its fixtures are built once.
 
-    One worker takes all the files that load a model, and starts with them: they are the longest.
+    One worker takes all the files that load a model. The longest files come first, so that the workers
+    end together: those with models, and then those of whole commands, which lie in the upper folders.
     """
     with_models = {item.path for item in items if item.get_closest_marker("model")}
     for item in items:
         group = "models" if item.path in with_models else item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group(group))
-    items.sort(key=lambda item: item.path not in with_models)
+    items.sort(key=lambda item: (item.path not in with_models, len(item.path.parts)))
 
 
 def pytest_collection_finish():
