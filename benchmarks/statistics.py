@@ -21,7 +21,8 @@ FORMULAS = {
     "gaussian": "score ~ arm + (1|problem) + (1|model)",
     "binomial": "correct ~ arm + (1|problem) + (1|model)",
 }
-TOLERANCE = size(0.005, 0.03)
+TOLERANCES = {"estimate": 0.005, "df": 0.005, "se": 0.02}
+"""glmer is timed at its defaults, where it stops before its standard errors have converged."""
 TEAMS, TASKS, PROBLEMS = size(80, 3), 4, 100
 
 
@@ -51,10 +52,8 @@ def _fit(family: str) -> Iterator[Row]:
     [ours] = in_turn(call(lambda: store.fit(formula, data=data, family=family).to_pyarrow().to_pylist()))
     theirs = list(csv.DictReader(io.StringIO(process(*script, formula, formula)().result)))
     found = {row["term"]: row for row in ours.result}
-    for row, name in product(theirs, ("estimate", "se", "df")):
-        assert not row[name] or math.isclose(found[row["term"]][name], float(row[name]), rel_tol=TOLERANCE), (
-            row
-        )
+    for row, (name, within) in product(theirs, TOLERANCES.items()):
+        assert not row[name] or math.isclose(found[row["term"]][name], float(row[name]), rel_tol=within), row
     seconds = min(float(row["seconds"]) for row in theirs)
     yield Row(f"read and fit 36,800 rows, crossed, {family}", ours, "lme4", seconds, faster=2)
     whole = mad("fit", formula, "--data", data, "--family", family)()
