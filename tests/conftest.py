@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+import duckdb
 import pytest
 from hypothesis import settings
 
@@ -55,6 +56,20 @@ def pytest_runtest_setup(item):
     for marker, found in present.items():
         if item.get_closest_marker(marker) and not found():
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs: {marker}")
+
+
+@pytest.fixture(autouse=True)
+def one_duckdb_thread(request, worker_id):
+    """On a worker, more threads add a third to a small command's time.
+
+    Tests of queries and of real data keep them, since no result may depend on which thread ends first.
+    """
+    connect, folders = duckdb.connect, request.path.relative_to(request.config.rootpath).parts
+    keeps = {"analysis", "db"}.intersection(folders) or request.node.get_closest_marker("shared")
+    with pytest.MonkeyPatch.context() as patch:
+        if worker_id != "master" and not keeps:
+            patch.setattr(duckdb, "connect", lambda config: connect(config=config | {"threads": 1}))
+        yield
 
 
 @pytest.fixture(scope="session")
