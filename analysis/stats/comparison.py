@@ -118,7 +118,9 @@ def diff_runs(compared: Comparison) -> Row:
     if doubt := compared.doubt(pooled=True):
         note = f"No p: {doubt}."
     elif (differences % 1).any():
-        note = "No p: McNemar's test needs problems that are right or wrong, and split ties earn part credit."
+        note = (
+            "No p: McNemar's test cannot take the part credit of split ties. --metric accuracy has a t test."
+        )
     else:
         p = significance.sign_test(fixed, broken)
     notes = [note, _interval_caveat(differences, low, high, p)]

@@ -1,4 +1,4 @@
-"""Print four-option sums as CSV: `python sums.py COUNT SEED > sums.csv`."""
+"""Print four-option sums as CSV: `python sums.py 80 1 > sums.csv` makes 80 from the seed 1."""
 
 import csv
 import random
