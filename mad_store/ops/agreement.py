@@ -19,11 +19,14 @@ logger = logging.getLogger(__name__)
 
 def agreement(handle: Handle, a: str, b: str, runs: Selectors, *, by: str | Sequence[str]) -> Table:
     scope, labels = handle.scope(runs), handle.log.snapshot().labels
-    turns, by = scope.turns, names_in(by)
     for name in {a, b} - labels.keys():
         raise MadError(
             f'There is no label "{name}". Labels: {near(name, labels) or "none"}. `mad label` adds one.'
         )
+    by = names_in(by)
+    labelled = [run for run in scope.names if run in labels[a].runs or run in labels[b].runs]
+    # Other runs have these labels only on turns that they borrow, which count once anyway.
+    turns = (scope.other(labelled) if runs is None and labelled and "run" not in by else scope).turns
     for name in set(by).difference(turns.columns):
         raise MadError(
             f'--by takes columns of turns, and "{name}" is none. Near: {near(name, turns.columns)}.'
